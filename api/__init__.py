@@ -1,0 +1,1 @@
+"""A fast, exact verifier for ReLU networks."""

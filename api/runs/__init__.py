@@ -1,0 +1,1 @@
+"""Whole datasets: workers, run folders and reports."""

@@ -1,0 +1,1 @@
+"""Solver-neutral programs to solvers and files."""

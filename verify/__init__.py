@@ -1,0 +1,1 @@
+"""Judges witnesses and certificates, with arithmetic of its own."""
