@@ -1,0 +1,129 @@
+"""A VNN-LIB property matched to a network."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from reluproof.frontends.limits import FilePath
+from reluproof.frontends.vnnlib.batch import whole_batch
+from reluproof.frontends.vnnlib.cases import to_query
+from reluproof.frontends.vnnlib.declarations import Declarations
+from reluproof.frontends.vnnlib.formula import rewrite
+from reluproof.frontends.vnnlib.heads import DroppedHead
+from reluproof.frontends.vnnlib.parser import Property, read_property
+from reluproof.ir.arrays import Array
+from reluproof.ir.errors import InputError, UnsupportedError
+from reluproof.ir.metadata import Tensor
+from reluproof.ir.network import Network
+from reluproof.ir.query import Query
+
+
+@dataclass(frozen=True, eq=False)
+class BoundQuery:
+    query: Query  # over the input and the logits of `network`
+    network: Network  # the one given, or all of its fixed batch if the query declares that
+    as_written: Query  # over the model's own outputs: the same object unless a head was dropped
+    declarations: Declarations
+    float_type: str | None  # declared by a 2.0 query, and the model's own
+
+
+def read_query(path: FilePath, network: Network) -> BoundQuery:
+    return bind(read_property(path), network)
+
+
+def bind(written: Property, network: Network) -> BoundQuery:
+    try:
+        return _bind(written, network)
+    except InputError as error:
+        raise type(error)(f"{written.name}: {error}") from None
+
+
+def _bind(written: Property, network: Network) -> BoundQuery:
+    declarations, source = written.declarations, network.metadata.onnx
+    inputs, outputs = _model_tensors(network)
+    copies = source.copies if source else 1
+    width = _size(outputs) // copies
+    head = network.metadata.head and DroppedHead(
+        network.metadata.head, width, paired=width == 2 * network.output_size
+    )
+    declared_inputs = _size(declarations.inputs) or sum(
+        v >= 0 for v in declarations.scalars.values()
+    )
+    if declared_inputs > network.input_size:
+        network = whole_batch(network)
+    else:
+        inputs, outputs = _one_sample(inputs, copies), _one_sample(outputs, copies)
+    if declarations.network_name is None:
+        _check_scalars(declarations, _size(inputs), _size(outputs))
+    else:
+        _check_tensors("input", declarations.inputs, inputs)
+        _check_tensors("output", declarations.outputs, outputs)
+
+    lower = _edges(written.lower, network.input_size, -math.inf)
+    upper = _edges(written.upper, network.input_size, math.inf)
+    query = as_written = to_query(written.formula, lower, upper, _size(outputs))
+    if head:
+        query = to_query(
+            rewrite(written.formula, head.to_logits), lower, upper, network.output_size
+        )
+    types = {tensor.dtype for tensor in declarations.inputs + declarations.outputs} - {"real"}
+    float_type = network.metadata.dtype if types else None
+    return BoundQuery(query, network, as_written, declarations, float_type)
+
+
+def _model_tensors(network: Network) -> tuple[list[Tensor], list[Tensor]]:
+    if source := network.metadata.onnx:
+        return list(source.inputs), list(source.outputs)
+    dtype = network.metadata.dtype
+    return [Tensor("X", network.input_shape, dtype)], [Tensor("Y", (network.output_size,), dtype)]
+
+
+def _one_sample(tensors: list[Tensor], copies: int) -> list[Tensor]:
+    if copies == 1:
+        return tensors
+    return [t._replace(shape=(t.shape[0] // copies, *t.shape[1:])) for t in tensors]
+
+
+def _size(tensors: list[Tensor]) -> int:
+    return sum(math.prod(tensor.shape) for tensor in tensors)
+
+
+def _edges(bounds: dict[int, float], size: int, default: float) -> Array:
+    edges = np.full(size, default)
+    edges[list(bounds)] = list(bounds.values())
+    return edges
+
+
+def _check_scalars(declarations: Declarations, inputs: int, outputs: int) -> None:
+    variables = set(declarations.scalars.values())
+    advice = "is the query meant for this network?"
+    if (last := max(variables)) >= inputs:
+        raise InputError(f"X_{last} is declared, but the network has {inputs} inputs; {advice}")
+    if (last := ~min(variables)) >= outputs:
+        raise InputError(f"Y_{last} is declared, but the network has {outputs} outputs; {advice}")
+    if missing := set(range(inputs)) - variables:
+        raise InputError(
+            f"X_{min(missing)} is not declared, but the network has {inputs} inputs; {advice}"
+        )
+
+
+def _check_tensors(role: str, declared: list[Tensor], actual: list[Tensor]) -> None:
+    if len(declared) != len(actual):
+        raise InputError(
+            f"the query declares {len(declared)} {role}s, but the model has {len(actual)}: "
+            + ", ".join(f"{tensor.name!r} {list(tensor.shape)}" for tensor in actual)
+        )
+    for ours, theirs in zip(declared, actual, strict=True):
+        long_axes = [[size for size in tensor.shape if size != 1] for tensor in (ours, theirs)]
+        either_is_flat = min(map(len, long_axes)) <= 1 and _size([ours]) == _size([theirs])
+        if long_axes[0] != long_axes[1] and not either_is_flat:
+            raise InputError(
+                f"the {role} {ours.name} has shape {list(ours.shape)}, but the model's has "
+                f"{list(theirs.shape)}, with any dynamic axis set to 1; declare that shape"
+            )
+        if ours.dtype not in ("real", theirs.dtype):
+            raise UnsupportedError(
+                f"the {role} {ours.name} is declared as {ours.dtype}, but the model's is "
+                f"{theirs.dtype}; declare it as {theirs.dtype} or real"
+            )

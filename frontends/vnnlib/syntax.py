@@ -1,0 +1,76 @@
+"""VNN-LIB text as nested lists of words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from reluproof.frontends.limits import check_nesting
+from reluproof.ir.errors import InputError
+
+Expression = str | list["Expression"]
+
+NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
+_WORD = r"[^\s()\[]++(?:\s*+\[[^\]()]*+\])?"
+_COMMENT = re.compile(r";[^\n\r]*")
+_TOKEN = re.compile(rf"[()\[]|{_WORD}")
+# Nearly all of a large query is bounds and declarations, so each of those is matched whole.
+_COMMON = re.compile(
+    rf"\s*+\(assert \(([<>])= ({_WORD}) ({NUMBER})\)\)|\s*+\(declare-const ({_WORD}) Real\)"
+)
+
+
+class Source:
+    """The text of one file, which can say where something is wrong."""
+
+    def __init__(self, text: str, name: str) -> None:
+        self.text = _COMMENT.sub("", text)
+        self.name = name
+
+    def place(self, offset: int) -> str:
+        return f"{self.name}, line {len((self.text[:offset] + '.').splitlines())}"
+
+    def statements(self) -> Iterator[tuple[int, Expression]]:
+        """Each top-level expression, with an offset inside it."""
+        text, position = self.text, 0
+        check_nesting(text.encode(), b"(", b")", self.name)
+        while True:
+            while common := _COMMON.match(text, position):
+                side, variable, number, declared = common.groups()
+                position = common.end()
+                if declared:
+                    yield position, ["declare-const", declared, "Real"]
+                else:
+                    yield position, ["assert", [side + "=", variable, number]]
+            if not (first := _TOKEN.search(text, position)):
+                return
+            expression, position = self._expression(first.start())
+            yield first.start(), expression
+
+    def _expression(self, start: int) -> tuple[Expression, int]:
+        stack: list[list[Expression]] = []
+        for token in _TOKEN.finditer(self.text, start):
+            word = token[0]
+            if word == "(":
+                stack.append([])
+            elif not stack:
+                raise InputError(
+                    f"{self.place(start)}: found {show(word)} where a VNN-LIB statement such as "
+                    "(assert ...) should start; check the brackets"
+                )
+            elif word != ")":
+                stack[-1].append(word)
+            elif len(stack) == 1:
+                return stack[0], token.end()
+            else:
+                finished = stack.pop()
+                stack[-1].append(finished)
+        raise InputError(f"{self.place(start)}: a bracket is never closed; is the file cut short?")
+
+
+def show(expression: Expression) -> str:
+    """The start of an expression, fit for a one-line message."""
+    if isinstance(expression, str):
+        return repr(expression[:60])
+    words = [part[:30] if isinstance(part, str) else "(...)" for part in expression[:5]]
+    return repr(f"({' '.join(words)}{' ...' * (len(expression) > 5)})")
