@@ -1,0 +1,66 @@
+"""Turns the numbers that a user passes into checked float64 values."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reluproof.ir.arrays import Array
+from reluproof.ir.deadline import Deadline
+from reluproof.ir.errors import InputError
+
+
+def as_numbers(values: ArrayLike, name: str) -> Array:
+    """A float64 copy, which is exact for every smaller float type. Infinities may stay."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cSU":
+            raise TypeError
+        array = array.astype(np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a real number or an array of them") from None
+    if np.isnan(array).any():
+        raise InputError(f"{name} holds NaN; pass a number")
+    return array
+
+
+def as_number(value: Any, name: str, minimum: float = -math.inf) -> float:
+    array = as_numbers(value, name)
+    if array.ndim or not np.isfinite(array):
+        raise InputError(f"{name} must be one finite number")
+    if array < minimum:
+        raise InputError(f"{name} is {array:g}; it must be at least {minimum:g}")
+    return float(array)
+
+
+def as_interval(lower: ArrayLike, upper: ArrayLike, name: str) -> tuple[Array, Array]:
+    low, high = as_numbers(lower, f"{name}'s lower end"), as_numbers(upper, f"{name}'s upper end")
+    try:
+        empty = (low > high) | np.isposinf(low) | np.isneginf(high)
+    except ValueError:
+        raise InputError(f"{name}'s ends differ in shape: {low.shape} and {high.shape}") from None
+    if empty.any():
+        where = f" at position {empty.argmax()}" if empty.ndim else ""
+        raise InputError(f"{name} is empty{where}: its lower end must not be above its upper end")
+    return low, high
+
+
+def per_input(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
+    """One value for each input of a network with this input shape, flat."""
+    array, size = np.asarray(values), math.prod(shape)
+    if array.size == size and array.squeeze().shape in ((size,), tuple(n for n in shape if n != 1)):
+        return array.reshape(size)
+    try:
+        return np.broadcast_to(array, shape).flatten()
+    except ValueError:
+        raise InputError(
+            f"{name} has shape {array.shape}, but the network takes {shape}; "
+            "pass one number, or an array of that shape"
+        ) from None
+
+
+def deadline_after(time_limit: float | None) -> Deadline:
+    if time_limit is None or time_limit == math.inf:
+        return Deadline()
+    return Deadline.after(as_number(time_limit, "time_limit", minimum=0))

@@ -1,0 +1,69 @@
+"""The types of the values that options take."""
+
+import os
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def parse_number(text: str) -> float:
+    """A decimal, or a fraction such as 2/255."""
+    numerator, slash, denominator = text.partition("/")
+    try:
+        return float(Fraction(float(numerator)) / int(denominator)) if slash else float(text)
+    except (ValueError, ArithmeticError):
+        raise ValueError(f"{text!r} is not a number such as 0.1 or 2/255") from None
+
+
+def is_number(text: str) -> bool:
+    try:
+        parse_number(text)
+    except ValueError:
+        return False
+    return True
+
+
+class Several(click.types.StringParamType):
+    """Text that may be a list of numbers, separated by spaces or commas.
+
+    Click gives an option a fixed count of values, so `join` first makes one word of them.
+    """
+
+    @staticmethod
+    def join(command: click.Command, words: list[str]) -> list[str]:
+        flags = {flag for p in command.params if isinstance(p.type, Several) for flag in p.opts}
+        joined: list[str] = []
+        for word in words:
+            if len(joined) > 1 and joined[-2] in flags and is_number(word.rstrip(",")):
+                joined[-1] = f"{joined[-1].rstrip(',')},{word}"
+            else:
+                joined.append(word)
+        return joined
+
+
+class KernelSize(click.ParamType):
+    name = "HxW"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, int]:
+        if not (match := re.fullmatch(r"(\d{1,6})[xX](\d{1,6})", value)):
+            self.fail(f"{value!r} is not a kernel size such as 5x5", param, ctx)
+        return int(match[1]), int(match[2])
+
+
+class OutputFile(click.Path):
+    """A file that can be written, checked before any long work."""
+
+    def __init__(self, *suffixes: str) -> None:
+        super().__init__(dir_okay=False, writable=True, readable=False, path_type=Path)
+        self.suffixes = suffixes
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        path = Path(super().convert(value, param, ctx))  # type: ignore[arg-type]
+        if self.suffixes and path.suffix.lower() not in self.suffixes:
+            self.fail(f"{path} must end in {' or '.join(self.suffixes)}", param, ctx)
+        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            self.fail(f"cannot write {path}: its folder is missing or read-only", param, ctx)
+        return path
