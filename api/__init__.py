@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from reluproof.perturbations import Origin as Origin
     from reluproof.perturbations import Perturbation as Perturbation
     from reluproof.perturbations import Unrestricted as Unrestricted
+    from reluproof.plots import plot_bounds as plot_bounds
     from reluproof.results import Result as Result
     from reluproof.search.answer import Status as Status
     from reluproof.verify.membership import Membership as Membership
@@ -83,6 +84,7 @@ _EXPORTS = {
     ],
     "logs": ["set_log_level"],
     "perturbations": ["L1Ball", "L2Ball", "LInfBall", "Origin", "Perturbation", "Unrestricted"],
+    "plots": ["plot_bounds"],
     "results": ["Result"],
     "search.answer": ["Status"],
     "verify.membership": ["Membership"],

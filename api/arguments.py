@@ -1,6 +1,8 @@
-"""Turns the numbers that a user passes into checked float64 values."""
+"""Checks and converts the plain arguments that a user passes."""
 
 import math
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,3 +66,13 @@ def deadline_after(time_limit: float | None) -> Deadline:
     if time_limit is None or time_limit == math.inf:
         return Deadline()
     return Deadline.after(as_number(time_limit, "time_limit", minimum=0))
+
+
+def writable_path(file: str | Path) -> Path:
+    """Checked before any long work, whose result would otherwise be lost."""
+    path = Path(file)
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder; name a file")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"cannot write {path}: its folder is missing or read-only")
+    return path

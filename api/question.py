@@ -16,6 +16,7 @@ from reluproof.ir.network import Network
 from reluproof.ir.query import Case, Distance, Query, Region
 from reluproof.perturbations import NormBall, Origin, Perturbation, Unrestricted
 from reluproof.plain import plain
+from reluproof.restate import describe_network
 from reluproof.search.answer import Judge
 from reluproof.search.options import Closest, Feasibility, Objective, Worst
 from reluproof.verify.membership import Membership, in_domain
@@ -96,6 +97,10 @@ class Question:
             objective = Worst(offset=self.margin)
         return Posed(Query(cases), judge, objective)
 
+    def region(self, network: Network, x: Array) -> Region:
+        origin = self._origin(network, x)
+        return _clipped(self._encode(origin), origin)
+
     def unperturbed_parameters(self, network: Network, x: Array) -> Array | None:
         """The region's parameters for `x` itself, if the family can name them."""
         origin = self._origin(network, x)
@@ -122,13 +127,9 @@ class Question:
 
     def describe(self, network: Network) -> dict[str, Any]:
         """The question as JSON data."""
-        metadata, family = network.metadata, self.perturbation
-        return plain(
+        family = self.perturbation
+        return describe_network(network) | plain(
             {
-                "network": network.name,
-                "preprocessing": {"mean": metadata.mean, "std": metadata.std},
-                "dropped_head": metadata.head,
-                "threshold": metadata.threshold,
                 "region": {
                     "family": type(family).__name__,
                     "label": family.label,

@@ -99,10 +99,9 @@ data_options = _all_of(
     click.option("--layout", metavar="NCHW|NHWC", help="The axis order of DATA, if ambiguous."),
     click.option("--split", metavar="NAME", help="The part of DATA to read, such as test."),
 )
-region_options = _all_of(
+ball_options = _all_of(
     click.option("--epsilon", type=parse_number, metavar="E", help="The radius: 0.1 or 2/255."),
     _choice("--norm", ("1", "2", "inf"), "inf", "The norm of the ball and of distances."),
-    click.option("--blur", type=KernelSize(), metavar="HxW", help="Blurs, instead of a ball."),
     click.option(
         "--domain",
         type=Several(),
@@ -125,7 +124,8 @@ search_options = _all_of(
 def question_options(objective: str) -> Decorator:
     """The region, the margin, and the objective with this default."""
     return _all_of(
-        region_options,
+        ball_options,
+        click.option("--blur", type=KernelSize(), metavar="HxW", help="Blurs, instead of a ball."),
         _choice("--objective", ("closest", "worst", "feasibility"), objective, "What to look for."),
         click.option("--margin", default=0.0, help="Logits by which the target must win."),
     )
@@ -193,11 +193,11 @@ def question_from(args: Args, network: rp.Network) -> Question:
         args["norm"]
     ]
     family: rp.Perturbation = rp.Unrestricted()
-    if args["epsilon"] is not None and args["blur"] is not None:
+    if args["epsilon"] is not None and args.get("blur"):
         raise InputError("--epsilon and --blur are two different regions; pass one of them")
     if args["epsilon"] is not None:
         family = ball(args["epsilon"])
-    elif args["blur"] is not None:
+    elif args.get("blur"):
         family = rp.Blur(args["blur"])
     domain = args["domain"]
     question = Question(

@@ -1,6 +1,5 @@
 """The types of the values that options take."""
 
-import os
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -53,17 +52,17 @@ class KernelSize(click.ParamType):
         return int(match[1]), int(match[2])
 
 
-class OutputFile(click.Path):
-    """A file that can be written, checked before any long work."""
+class OutputFile(click.ParamType):
+    """A file that can be written, with one of `suffixes` if any are given."""
+
+    name = "file"
 
     def __init__(self, *suffixes: str) -> None:
-        super().__init__(dir_okay=False, writable=True, readable=False, path_type=Path)
         self.suffixes = suffixes
 
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        path = Path(super().convert(value, param, ctx))  # type: ignore[arg-type]
-        if self.suffixes and path.suffix.lower() not in self.suffixes:
-            self.fail(f"{path} must end in {' or '.join(self.suffixes)}", param, ctx)
-        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            self.fail(f"cannot write {path}: its folder is missing or read-only", param, ctx)
-        return path
+    def convert(self, value: Any, param: Any, ctx: Any) -> Path:
+        from reluproof.arguments import writable_path  # numpy must load after the BLAS settings
+
+        if self.suffixes and Path(value).suffix.lower() not in self.suffixes:
+            self.fail(f"{value} must end in {' or '.join(self.suffixes)}", param, ctx)
+        return writable_path(value)
