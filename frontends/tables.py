@@ -1,0 +1,125 @@
+"""Delimited text as spreadsheets save it: the one reader behind datasets and instance lists."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from reluproof.frontends.limits import FilePath, check_tensor_size, read_text
+from reluproof.ir.errors import InputError
+
+
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{group}'\s]\d{{3}})+|\d+)"
+    return re.compile(rf"[-+\u2212]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
+
+
+_with_point = _number_pattern(".", ",").fullmatch
+_with_comma = _number_pattern(",", ".").fullmatch
+
+
+def is_number(cell: str) -> bool:
+    return bool(_with_point(cell) or _with_comma(cell))
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The lines that hold anything, all of one width, without empty columns or outer spaces."""
+
+    name: str
+    separator: str
+    lines: list[Line]
+
+    def numbers(self, cells: Collection[str]) -> dict[str, float]:
+        """The value of those `cells` that are numbers, under the one decimal mark that fits all."""
+        numeric = [cell for cell in cells if is_number(cell)]
+        decimal = self._decimal_mark(numeric)
+        dropped = re.compile(rf"[{',' if decimal == '.' else '.'}'\s]")
+        return {
+            cell: float(dropped.sub("", cell).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+            for cell in numeric
+        }
+
+    def _decimal_mark(self, cells: list[str]) -> str:
+        commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
+        if not commas and (self.separator != ";" or not points):
+            return "."
+        needs_comma = next((cell for cell in commas + points if not _with_point(cell)), None)
+        needs_point = next((cell for cell in commas + points if not _with_comma(cell)), None)
+        if needs_comma and needs_point:
+            raise InputError(
+                f"{self._place(needs_comma)} has a decimal comma ({needs_comma}) but "
+                f"{self._line(needs_point)} a decimal point ({needs_point}); use one of them"
+            )
+        if needs_comma or needs_point:
+            return "," if needs_comma else "."
+        # Every mark is followed by three digits. Semicolons go with decimal commas, and a file
+        # with three decimals in every number is not grouping thousands.
+        if self.separator == ";" and not points:
+            return ","
+        if len(points) == len(cells):
+            return "."
+        unclear = (commas + points)[0]
+        raise InputError(
+            f"{self._place(unclear)}: {unclear} may have decimals or a thousands separator; "
+            "save the file with commas between cells, decimal points and no grouping"
+        )
+
+    def _line(self, cell: str) -> str:
+        return f"line {next(line.number for line in self.lines if cell in line.cells)}"
+
+    def _place(self, cell: str) -> str:
+        return f"{self.name}, {self._line(cell)}"
+
+
+def read_table(path: FilePath) -> Table:
+    text = read_text(path)
+    hint = re.match(r'"?sep=([^\w\r\n"])"?(?=[\r\n])', text, re.IGNORECASE)
+    text = text[hint.end() :] if hint else text
+    separator = hint[1] if hint else _find_separator(text)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        lines = [Line(reader.line_num, list(map(str.strip, cells))) for cells in reader]
+    except (csv.Error, ValueError) as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}; check the quotes") from None
+    lines = [line for line in lines if any(line.cells)]
+    if not lines:
+        raise InputError(f"{path}: the file is empty")
+    return Table(str(path), separator, _aligned(lines, str(path)))
+
+
+def _find_separator(text: str) -> str:
+    """From the last line with content, which is data rather than a title."""
+    body = text.rstrip(' \t\r\n;,"')
+    last = body[max(body.rfind("\n"), body.rfind("\r")) + 1 :].strip()
+    unquoted = "".join(last.split('"')[::2])
+    for separator in "\t;,":
+        if separator in unquoted:
+            return separator
+    words = last.split()
+    if len(words) > 1 and all(map(is_number, words)):
+        return " "
+    return next((separator for separator in "\t;" if separator in text), ",")
+
+
+def _aligned(lines: list[Line], name: str) -> list[Line]:
+    width = max(len(line.cells) for line in lines)
+    check_tensor_size((len(lines), width), f"{name}: the table")
+    for line in lines:
+        line.cells.extend([""] * (width - len(line.cells)))
+    used = [column for column in range(width) if any(line.cells[column] for line in lines)]
+    if len(used) == width:
+        return lines
+    return [Line(number, [cells[column] for column in used]) for number, cells in lines]
+
+
+def column_name(cell: str) -> str:
+    """A heading without its letter case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", cell.casefold())
