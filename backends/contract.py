@@ -16,6 +16,7 @@ class Capability(enum.Enum):
 
     DUALS = "duals"  # `Solution.duals` for a solved linear program
     QUADRATIC = "quadratic"  # `Program.quadratic`
+    ANYTIME_BOUND = "anytime_bound"  # `Solution.bound` can be trusted when time has run out
 
 
 class SolveStatus(enum.StrEnum):
@@ -59,6 +60,8 @@ class Backend(Protocol):
     def solve(self, program: Program, settings: Settings) -> Solution:
         """Minimise `program` without changing it, on one thread.
 
+        `guarded.solve` passes only programs whose numbers are valid and below 1e15, whose bounds
+        do not cross, and whose matrix has no duplicate entry and none of size 1e-9 or less.
         Programs that follow each other often hold the very same `matrix` object and differ only
         in cost and bounds: a backend may keep its model warm for them.
         """
