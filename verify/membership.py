@@ -21,6 +21,17 @@ Domain = tuple[ArrayLike, ArrayLike] | None
 
 
 @dataclass(frozen=True, eq=False)
+class Origin:
+    """The input that is being perturbed. Arrays are flat float64, in the network's order."""
+
+    x: Array
+    shape: tuple[int, ...]  # the network's input shape
+    channel_axis: int | None
+    domain: tuple[Array, Array]  # lower and upper; infinite where there is no limit
+    scale: Array | float  # the unit of distance of each input
+
+
+@dataclass(frozen=True, eq=False)
 class Membership:
     verified: bool  # within the tolerances of `verify.tolerances`
     exact: bool  # in real arithmetic; only equalities keep a tolerance
