@@ -1,0 +1,1 @@
+"""Tensor operations that record themselves as IR layers. Every network format lowers through them."""

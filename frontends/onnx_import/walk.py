@@ -1,0 +1,154 @@
+"""Runs a graph's nodes through their rules, and gathers every one that cannot be lowered."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+# Importing a module of rules registers them.
+from reluproof.frontends.builder.graph import Builder
+from reluproof.frontends.builder.signal import Signal
+from reluproof.frontends.onnx_import import arithmetic, constants, heads, layout, spatial  # noqa: F401
+from reluproof.frontends.onnx_import.protos import (
+    attribute_value,
+    one_line,
+    sparse_tensor_value,
+    tensor_value,
+)
+from reluproof.frontends.onnx_import.rules import RULES, Findings, Node
+from reluproof.ir.errors import InputError, UnsupportedError
+
+_LOST = object()  # the value of a tensor that comes from an unsupported node
+
+
+class UnsupportedModel(UnsupportedError):
+    """Its message gives the first problem, and `problems` all of them."""
+
+    problems: tuple[str, ...] = ()
+
+
+def supported_operators() -> list[str]:
+    """The operators that may act on a tensor which depends on the input."""
+    names = [name for name, rule in RULES.items() if rule.variable != 0]
+    return sorted(name.rpartition(".")[2] for name in [*names, "If"])
+
+
+class Walk:
+    def __init__(self, model: Any, builder: Builder, findings: Findings) -> None:
+        self._opsets = {_domain(entry): entry.version for entry in model.opset_import}
+        self._builder = builder
+        self._findings = findings
+        self._problems: dict[str, None] = {}
+
+    def outputs(self, graph: Any, inputs: dict[str, Any]) -> list[Any]:
+        with np.errstate(all="ignore"):  # a non-finite weight is refused where it is used
+            results = self._run(graph, inputs)
+        if self._problems:
+            refusal = UnsupportedModel(next(iter(self._problems)))
+            refusal.problems = tuple(self._problems)
+            raise refusal
+        return results
+
+    def _run(self, graph: Any, outer: dict[str, Any]) -> list[Any]:
+        nodes, needed = _live_nodes(graph)
+        values = outer | {"": None}
+        values |= {t.name: tensor_value(t) for t in graph.initializer if t.name in needed}
+        values |= {t.values.name: sparse_tensor_value(t) for t in graph.sparse_initializer}
+        for proto in nodes:
+            node = Node(proto, self._opsets.get(_domain(proto), 1), self._findings)
+            wanted = [name for name in proto.output if name and name in needed]
+            try:
+                results = self._results(node, values)
+                values |= dict(zip(proto.output, results, strict=False))
+                if not set(wanted) <= set(proto.output[: len(results)]):
+                    raise UnsupportedError(f"{node}: only its first output is supported")
+            except UnsupportedError as error:
+                self._problems[str(error)] = None
+                values |= dict.fromkeys(wanted, _LOST)
+        return _look_up(values, (output.name for output in graph.output))
+
+    def _results(self, node: Node, values: dict[str, Any]) -> tuple[Any, ...]:
+        operands = _look_up(values, node.proto.input)
+        while operands and operands[-1] is None and _key(node) in RULES:
+            operands.pop()
+        self._builder.name = node.label
+        try:
+            result = self._lower(node, operands, values)
+        except InputError as error:
+            raise type(error)(f"{node}: {error}") from None
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+            # Rules trust the specification, so a node that breaks it fails somewhere in NumPy.
+            raise InputError(f"{node} is malformed: {one_line(error)}") from None
+        if result is None:
+            scores = [part for part in operands if isinstance(part, heads.Scores)]
+            raise scores[0].refusal(node) if scores else _not_linear(node)
+        results = result if isinstance(result, tuple) else (result,)
+        return tuple(np.asarray(part) if isinstance(part, np.generic) else part for part in results)
+
+    def _lower(self, node: Node, operands: list[Any], values: dict[str, Any]) -> Any:
+        """The node's result, or None if it is not piecewise linear."""
+        rule = RULES.get(_key(node))
+        if any(part is _LOST for part in operands):
+            return (_LOST,) * len(node.proto.output) if rule else None
+        variable = [i for i, part in enumerate(operands) if not _is_constant(part)]
+        attributes = {a.name: attribute_value(a) for a in node.proto.attribute}
+        if _key(node) == "If" and not variable:
+            branch = attributes["then_branch" if operands[0].item() else "else_branch"]
+            return tuple(self._run(branch, values))
+        if not variable and not (rule and rule.folds):
+            missing = [None] * (len(node.proto.input) - len(operands))
+            return constants.fold_with_reference(node, operands + missing)
+        if rule and (unknown := sorted(attributes.keys() - rule.attributes)):
+            raise UnsupportedError(f"its attribute {unknown[0]!r} is unknown; export without it")
+        attributes.pop("consumed_inputs", None)
+        if any(isinstance(part, heads.Scores) for part in operands):
+            return heads.follow(node, operands, attributes)
+        if rule is None or (variable and rule.variable == 0):
+            return None
+        if variable and rule.variable is not None and variable[-1] >= rule.variable:
+            raise UnsupportedError(
+                f"its input {node.proto.input[variable[-1]]!r} depends on the network's input; "
+                "export the network with a constant there"
+            )
+        return rule.lower(node, *operands, **attributes)
+
+
+def _not_linear(node: Node) -> UnsupportedError:
+    return UnsupportedError(
+        f"{node}: it is not among the piecewise-linear operators that can be verified exactly; "
+        "rebuild the network with affine layers, pooling and ReLU-like activations in its place"
+    )
+
+
+def _domain(message: Any) -> str:
+    return "" if message.domain == "ai.onnx" else message.domain
+
+
+def _key(node: Node) -> str:
+    return f"{_domain(node.proto)}.{node.proto.op_type}".lstrip(".")
+
+
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_constant, value))
+    return not isinstance(value, Signal | heads.Scores)
+
+
+def _look_up(values: dict[str, Any], names: Iterable[str]) -> list[Any]:
+    try:
+        return [values[name] for name in names]
+    except KeyError as error:
+        raise InputError(f"tensor {error} is used before any node makes it") from None
+
+
+def _live_nodes(graph: Any) -> tuple[list[Any], set[str]]:
+    """The nodes that the outputs depend on, and the names that they read."""
+    nodes, needed = [], {output.name for output in graph.output}
+    for proto in reversed(graph.node):
+        if needed.intersection(filter(None, proto.output)):
+            nodes.append(proto)
+            needed.update(proto.input)
+            for attribute in proto.attribute:
+                if attribute.HasField("g"):
+                    needed |= _live_nodes(attribute.g)[1]
+    return nodes[::-1], needed
