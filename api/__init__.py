@@ -47,6 +47,9 @@ if TYPE_CHECKING:
     from reluproof.perturbations import Unrestricted as Unrestricted
     from reluproof.plots import plot_bounds as plot_bounds
     from reluproof.results import Result as Result
+    from reluproof.runs.evaluation import evaluate as evaluate
+    from reluproof.runs.run import Run as Run
+    from reluproof.runs.run import load_run as load_run
     from reluproof.search.answer import Status as Status
     from reluproof.verify.membership import Membership as Membership
 
@@ -86,6 +89,8 @@ _EXPORTS = {
     "perturbations": ["L1Ball", "L2Ball", "LInfBall", "Origin", "Perturbation", "Unrestricted"],
     "plots": ["plot_bounds"],
     "results": ["Result"],
+    "runs.evaluation": ["evaluate"],
+    "runs.run": ["Run", "load_run"],
     "search.answer": ["Status"],
     "verify.membership": ["Membership"],
 }

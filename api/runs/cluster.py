@@ -13,7 +13,8 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
 
-from distributed import Client, KilledWorker, SchedulerPlugin, WorkerPlugin, get_worker
+from distributed import Client, KilledWorker, Reschedule, SchedulerPlugin, WorkerPlugin, get_worker
+from distributed.core import Status
 
 from reluproof.ir.errors import InputError
 from reluproof.runs.executor import Executor
@@ -48,15 +49,12 @@ class _Cleanup(SchedulerPlugin):
 
 
 def _run_task(run: str, task: Task) -> Any:
-    processes = get_worker().plugins[run]
+    host = get_worker()
+    processes = host.plugins[run]
     worker = processes.by_thread.setdefault(threading.get_ident(), Worker(processes.shared))
     result = worker.run(task)
-    if isinstance(result, Failure):  # a job that is being shut down takes its processes first
-        from distributed import Reschedule
-        from distributed.core import Status
-
-        if get_worker().status in (Status.closing, Status.closed):
-            raise Reschedule
+    if isinstance(result, Failure) and host.status in (Status.closing, Status.closed):
+        raise Reschedule  # the task did not fail: its Dask worker is shutting down
     return result
 
 

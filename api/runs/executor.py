@@ -13,7 +13,7 @@ import pickle
 import queue
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import islice
 from numbers import Integral
@@ -46,6 +46,11 @@ class Executor(AbstractContextManager["Executor"], ABC):
     @property
     def busy(self) -> bool:
         return bool(self._running)
+
+    @property
+    def idle(self) -> bool:
+        """Whether a task submitted now would start at once."""
+        return len(self._running) < self.workers
 
     @property
     def room(self) -> int:
@@ -122,12 +127,10 @@ class InlineExecutor(Executor):
         return 1
 
     def _start(self, task: Task) -> Any:
-        from concurrent.futures import Future
-
-        from threadpoolctl import threadpool_limits
+        from reluproof.cores import one_core
 
         future: Future[Any] = Future()
-        with threadpool_limits(1):
+        with one_core():
             future.set_result(attempt(task.function, self._shared, task.argument))
         return future
 
@@ -135,7 +138,12 @@ class InlineExecutor(Executor):
         pass
 
 
-def available_cores() -> int:
+def job_count(jobs: int | None) -> int:
+    """`jobs`, checked, or else one for each core that this process may use."""
+    if jobs is not None:
+        if not (isinstance(jobs, Integral) and jobs >= 1):
+            raise InputError(f"jobs is {jobs!r}; give a whole number of at least 1")
+        return int(jobs)
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -147,8 +155,7 @@ def open_executor(shared: Any, jobs: int | None = None, client: Any = None) -> E
     """
     import cloudpickle  # unlike pickle, it carries classes defined in a script or a notebook
 
-    if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
-        raise InputError(f"jobs is {jobs!r}; give a whole number of at least 1")
+    jobs = job_count(jobs)
     try:
         payload = cloudpickle.dumps(shared)
     except (TypeError, pickle.PicklingError) as error:
@@ -159,7 +166,7 @@ def open_executor(shared: Any, jobs: int | None = None, client: Any = None) -> E
             "make it picklable, or use jobs=1"
         ) from None
     if client is None:
-        return LocalExecutor(payload, jobs or available_cores())
+        return LocalExecutor(payload, jobs)
     try:
         from reluproof.runs.cluster import ClusterExecutor
     except ModuleNotFoundError:

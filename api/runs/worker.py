@@ -40,6 +40,7 @@ class Failure:
     """Stands in for the result of a task that raised, crashed, hung or ran out of memory."""
 
     reason: str
+    hung: bool = False
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -117,7 +118,7 @@ class Worker:
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             self._discard()
             if hung.is_set():
-                return Failure(f"the worker hung and was stopped after {patience:.3g} s")
+                return Failure(f"the worker hung and was stopped after {patience:.3g} s", True)
             return Failure(_describe_exit(process.wait()))
         finally:
             timer.cancel()
