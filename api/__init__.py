@@ -46,11 +46,13 @@ if TYPE_CHECKING:
     from reluproof.perturbations import Perturbation as Perturbation
     from reluproof.perturbations import Unrestricted as Unrestricted
     from reluproof.plots import plot_bounds as plot_bounds
+    from reluproof.queries import verify_query as verify_query
     from reluproof.results import Result as Result
     from reluproof.runs.evaluation import evaluate as evaluate
     from reluproof.runs.run import Run as Run
     from reluproof.runs.run import load_run as load_run
     from reluproof.search.answer import Status as Status
+    from reluproof.suite import run_suite as run_suite
     from reluproof.verify.membership import Membership as Membership
 
 __version__ = "0.1.0"
@@ -88,10 +90,12 @@ _EXPORTS = {
     "logs": ["set_log_level"],
     "perturbations": ["L1Ball", "L2Ball", "LInfBall", "Origin", "Perturbation", "Unrestricted"],
     "plots": ["plot_bounds"],
+    "queries": ["verify_query"],
     "results": ["Result"],
     "runs.evaluation": ["evaluate"],
     "runs.run": ["Run", "load_run"],
     "search.answer": ["Status"],
+    "suite": ["run_suite"],
     "verify.membership": ["Membership"],
 }
 _SUBMODULES = ("layers", "passes", "verify")

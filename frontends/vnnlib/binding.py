@@ -1,7 +1,8 @@
 """A VNN-LIB property matched to a network."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,21 +12,36 @@ from reluproof.frontends.vnnlib.cases import to_query
 from reluproof.frontends.vnnlib.declarations import Declarations
 from reluproof.frontends.vnnlib.formula import rewrite
 from reluproof.frontends.vnnlib.heads import DroppedHead
+from reluproof.frontends.vnnlib.labels import label_values, on_scores
 from reluproof.frontends.vnnlib.parser import Property, read_property
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError, UnsupportedError
 from reluproof.ir.metadata import Tensor
 from reluproof.ir.network import Network
-from reluproof.ir.query import Query
+from reluproof.ir.query import Case, Query, Region
 
 
 @dataclass(frozen=True, eq=False)
 class BoundQuery:
-    query: Query  # over the input and the logits of `network`
-    network: Network  # the one given, or all of its fixed batch if the query declares that
-    as_written: Query  # over the model's own outputs: the same object unless a head was dropped
+    name: str
     declarations: Declarations
+    network: Network  # the one given, or all of its fixed batch if the query declares that
+    query: Query  # over the input and the logits of `network`
+    as_written: Query  # over the model's own outputs: the same object unless a head was dropped
+    head: DroppedHead | None
+    labels: tuple[float, ...] | None  # of the classes, if Y_0 is the model's label output
     float_type: str | None  # declared by a 2.0 query, and the model's own
+
+    @cached_property
+    def reads_head(self) -> bool:
+        """Whether anything is asserted about the outputs of a dropped head."""
+        matrices = (case.constraints.on_output for case in self.as_written.cases)
+        return bool(self.head) and any(np.any(matrix) for matrix in matrices if matrix is not None)
+
+    @property
+    def to_search(self) -> Query:
+        """`query`, widened to cover its numbers as a declared float type would round them."""
+        return _widened(self.query, self.float_type) if self.float_type else self.query
 
 
 def read_query(path: FilePath, network: Network) -> BoundQuery:
@@ -47,29 +63,46 @@ def _bind(written: Property, network: Network) -> BoundQuery:
     head = network.metadata.head and DroppedHead(
         network.metadata.head, width, paired=width == 2 * network.output_size
     )
-    declared_inputs = _size(declarations.inputs) or sum(
-        v >= 0 for v in declarations.scalars.values()
-    )
-    if declared_inputs > network.input_size:
+    if declarations.input_count > network.input_size:
         network = whole_batch(network)
     else:
         inputs, outputs = _one_sample(inputs, copies), _one_sample(outputs, copies)
+    formula, labels = written.formula, None
     if declarations.network_name is None:
         _check_scalars(declarations, _size(inputs), _size(outputs))
+        declared_outputs = -min(0, *declarations.scalars.values())
+        if labels := label_values(network, declared_outputs, _size(outputs)):
+            formula = on_scores(formula, labels)
     else:
         _check_tensors("input", declarations.inputs, inputs)
         _check_tensors("output", declarations.outputs, outputs)
 
     lower = _edges(written.lower, network.input_size, -math.inf)
     upper = _edges(written.upper, network.input_size, math.inf)
-    query = as_written = to_query(written.formula, lower, upper, _size(outputs))
+    query = as_written = to_query(formula, lower, upper, _size(outputs))
     if head:
-        query = to_query(
-            rewrite(written.formula, head.to_logits), lower, upper, network.output_size
-        )
+        query = to_query(rewrite(formula, head.to_logits), lower, upper, network.output_size)
     types = {tensor.dtype for tensor in declarations.inputs + declarations.outputs} - {"real"}
     float_type = network.metadata.dtype if types else None
-    return BoundQuery(query, network, as_written, declarations, float_type)
+    return BoundQuery(
+        written.name, declarations, network, query, as_written, head, labels, float_type
+    )
+
+
+@np.errstate(over="ignore")
+def _widened(query: Query, dtype: str) -> Query:
+    def rounded(values: Array) -> Array:
+        stored = values.astype(dtype)
+        return np.where(np.isfinite(stored), stored, values)
+
+    cases = []
+    for region, groups in query.by_region().items():
+        lower, upper = region.lower, region.upper
+        wider = Region(np.minimum(lower, rounded(lower)), np.maximum(upper, rounded(upper)))
+        for rows in groups:
+            limit = np.maximum(rows.limit, rounded(rows.limit))
+            cases.append(Case(wider, replace(rows, limit=limit)))
+    return Query(tuple(cases))
 
 
 def _model_tensors(network: Network) -> tuple[list[Tensor], list[Tensor]]:

@@ -30,6 +30,10 @@ class Declarations:
         self._tensors: dict[str, tuple[tuple[int, ...], int]] = {}  # shape and first variable
         self._counts = {"declare-input": 0, "declare-output": 0}
 
+    @property
+    def input_count(self) -> int:
+        return self._counts["declare-input"] or sum(v >= 0 for v in self.scalars.values())
+
     def declare_scalar(self, name: str, sort: str) -> None:
         if self.network_name is not None:
             raise InputError("declare-const (VNN-LIB 1.0) cannot be mixed with declare-network")

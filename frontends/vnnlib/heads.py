@@ -4,7 +4,10 @@ import decimal
 from dataclasses import dataclass
 from fractions import Fraction
 
+import numpy as np
+
 from reluproof.frontends.vnnlib.formula import Formula, Number, Row, add, compare, truth
+from reluproof.ir.arrays import Array
 from reluproof.ir.errors import UnsupportedError
 from reluproof.ir.metadata import Head
 
@@ -35,6 +38,13 @@ class DroppedHead:
                 "compare outputs with each other, or export the model without that last operator"
             )
         return result
+
+    def apply(self, logits: Array) -> Array:
+        """The outputs of one sample of a network that has no ONNX model to run."""
+        if self.kind == "sigmoid":
+            return np.exp(-np.logaddexp(0, -logits))
+        logarithms = logits - np.logaddexp.reduce(logits)
+        return np.exp(logarithms) if self.kind == "softmax" else logarithms
 
     def _sample_of(self, factors: dict[int, Number]) -> range | None:
         samples = {output // self.width for output in factors}

@@ -1,0 +1,85 @@
+"""`reluproof verify`: one VNN-LIB query, with the command line of that standard."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reluproof.arguments import deadline_after
+from reluproof.cli import options
+from reluproof.cli.values import OutputFile
+from reluproof.frontends.vnnlib import Property, read_property
+from reluproof.ir.errors import InputError
+from reluproof.logs import logger
+from reluproof.queries import verify_property
+
+
+@click.command("verify")
+@click.argument("query")
+@click.option("--network", "networks", metavar="[NAME=]MODEL", multiple=True, help="The model.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0),
+    metavar="S",
+    help="Seconds by which to have answered.  [default: no limit]",
+)
+@click.option(
+    "--serialise-assignments",
+    "--assignments",
+    "assignments",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="After sat, also save each variable as DIR/NAME.pb.",
+)
+@click.option("--result-file", type=OutputFile(), help="Write the result as VNN-COMP reads it.")
+@click.option("--certificate", type=OutputFile(), help="Save the proof of unsat, and re-check it.")
+@options.json_option
+@options.jobs_option
+@options.search_options
+def command(
+    query: str,
+    networks: tuple[str, ...],
+    timeout: float | None,
+    assignments: Path | None,
+    result_file: Path | None,
+    certificate: Path | None,
+    **args: Any,
+) -> None:
+    """Decide a VNN-LIB query: sat, unsat, unknown or timed-out."""
+    # Harnesses kill the process at the very time limit, so starting and ending come out of it.
+    deadline = deadline_after(timeout and max(timeout - 1.0, 0.7 * timeout))
+    if result_file:
+        result_file.write_text("error\n")  # until there is a verdict to replace it
+    written = read_property(query)
+    model = _model_for(written, networks)
+    if assignments:
+        assignments.mkdir(parents=True, exist_ok=True)
+    settings = options.options_from(args, jobs=args["jobs"])
+    result = verify_property(written, model, settings, deadline, certificate)
+
+    if result_file:
+        result_file.write_text(result.result_file_text())
+    if assignments and result.assignment:
+        result.assignment.serialise(assignments)
+    if args["as_json"]:
+        options.print_json(result.to_dict())
+    else:
+        click.echo("\n".join(str(part) for part in (result.verdict, result.assignment) if part))
+        click.echo(result, err=True)
+    if certificate and not result.certificate:
+        logger.warning("%s was not written: only unsat has a certificate", certificate)
+
+
+def _model_for(written: Property, networks: tuple[str, ...]) -> str:
+    declared = written.declarations.network_name
+    if len(networks) != 1:
+        raise InputError(
+            f"{written.name} is about one network, but {len(networks)} are given; "
+            f"pass --network {declared + '=' if declared else ''}MODEL once"
+        )
+    name, equals, model = networks[0].partition("=")
+    if not equals or "/" in name or Path(networks[0]).exists():
+        return networks[0]
+    if declared not in (None, name):
+        raise InputError(f"{written.name} declares the network {declared!r}, not {name!r}")
+    return model

@@ -1,0 +1,58 @@
+"""Counterexamples in the formats of the VNN-LIB standard and of VNN-COMP."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from reluproof.frontends.vnnlib.declarations import Declarations
+from reluproof.ir.arrays import Array
+from reluproof.ir.metadata import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """A value for each variable of a query. Those of a 1.0 query are the flat X and Y."""
+
+    tensors: tuple[Tensor, ...]
+    values: dict[str, Array]
+    as_scalars: bool
+
+    @classmethod
+    def of(cls, declarations: Declarations, inputs: Array, outputs: Array) -> "Assignment":
+        tensors = (*declarations.inputs, *declarations.outputs) or (
+            Tensor("X", inputs.shape, "real"),
+            Tensor("Y", outputs.shape, "real"),
+        )
+        ends = np.cumsum([math.prod(tensor.shape) for tensor in tensors])
+        parts = np.split(np.concatenate([inputs, outputs]), ends[:-1])
+        values = {t.name: part.reshape(t.shape) for t, part in zip(tensors, parts, strict=True)}
+        return cls(tensors, values, declarations.network_name is None)
+
+    def __str__(self) -> str:
+        if self.as_scalars:
+            pairs = (
+                f"({name}_{index} {_decimal(value)})"
+                for name, values in self.values.items()
+                for index, value in enumerate(values)
+            )
+            return "(" + "\n ".join(pairs) + ")"
+        lines = []
+        for name, shape, dtype in self.tensors:
+            lines.append(f"{name} {dtype} [{','.join(map(str, shape))}]")
+            lines += map(_decimal, self.values[name].ravel())
+        return "\n".join(lines)
+
+    def serialise(self, folder: Path) -> None:
+        """Write each variable as an ONNX TensorProto, in NAME.pb."""
+        from onnx.numpy_helper import from_array
+
+        for name, _, dtype in self.tensors:
+            values = self.values[name].astype("float64" if dtype == "real" else dtype)
+            (folder / f"{name}.pb").write_bytes(from_array(values, name).SerializeToString())
+
+
+def _decimal(value: np.floating) -> str:
+    """Digits that read back as the same float64. The 2.0 grammar has no exponents."""
+    return np.format_float_positional(value, trim="0")
