@@ -42,7 +42,6 @@ if TYPE_CHECKING:
     from reluproof.perturbations import L1Ball as L1Ball
     from reluproof.perturbations import L2Ball as L2Ball
     from reluproof.perturbations import LInfBall as LInfBall
-    from reluproof.perturbations import Origin as Origin
     from reluproof.perturbations import Perturbation as Perturbation
     from reluproof.perturbations import Unrestricted as Unrestricted
     from reluproof.plots import plot_bounds as plot_bounds
@@ -54,6 +53,7 @@ if TYPE_CHECKING:
     from reluproof.search.answer import Status as Status
     from reluproof.suite import run_suite as run_suite
     from reluproof.verify.membership import Membership as Membership
+    from reluproof.verify.membership import Origin as Origin
 
 __version__ = "0.1.0"
 
@@ -88,7 +88,7 @@ _EXPORTS = {
         "Zero",
     ],
     "logs": ["set_log_level"],
-    "perturbations": ["L1Ball", "L2Ball", "LInfBall", "Origin", "Perturbation", "Unrestricted"],
+    "perturbations": ["L1Ball", "L2Ball", "LInfBall", "Perturbation", "Unrestricted"],
     "plots": ["plot_bounds"],
     "queries": ["verify_query"],
     "results": ["Result"],
@@ -96,7 +96,7 @@ _EXPORTS = {
     "runs.run": ["Run", "load_run"],
     "search.answer": ["Status"],
     "suite": ["run_suite"],
-    "verify.membership": ["Membership"],
+    "verify.membership": ["Membership", "Origin"],
 }
 _SUBMODULES = ("layers", "passes", "verify")
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -10,8 +10,8 @@ from reluproof.ir.errors import InputError
 from reluproof.ir.network import Layer, Network, Term
 from reluproof.ir.operators import Dense
 from reluproof.ir.query import Constraints, Region
-from reluproof.perturbations import Origin, Perturbation
-from reluproof.verify.membership import Membership, is_blur
+from reluproof.perturbations import Perturbation
+from reluproof.verify.membership import Membership, Origin, is_blur, kernel_size_is_valid
 
 _MAX_COEFFICIENTS = 10**8  # inputs times kernel entries
 
@@ -27,12 +27,11 @@ class Blur(Perturbation):
     kernel_size: tuple[int, int]
 
     def __post_init__(self) -> None:
-        size = np.asarray(self.kernel_size)
-        if size.shape != (2,) or size.dtype.kind not in "iu" or (size < 1).any():
+        if not kernel_size_is_valid(self.kernel_size):
             raise InputError(
                 f"the blur kernel size is {self.kernel_size}; pass two positive whole numbers"
             )
-        object.__setattr__(self, "kernel_size", tuple(size.tolist()))
+        object.__setattr__(self, "kernel_size", tuple(map(int, self.kernel_size)))
 
     def encode(self, origin: Origin) -> Region:
         matrix = self._kernel_to_image(origin)

@@ -9,8 +9,8 @@ from reluproof.arguments import as_interval, per_input
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
 from reluproof.ir.query import Region
-from reluproof.perturbations import Origin, Perturbation
-from reluproof.verify.membership import Membership, in_box
+from reluproof.perturbations import Perturbation
+from reluproof.verify.membership import Membership, Origin, in_box
 
 
 @dataclass(eq=False, init=False)

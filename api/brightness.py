@@ -9,8 +9,8 @@ from reluproof.ir.arrays import Array
 from reluproof.ir.network import Layer, Network, Term
 from reluproof.ir.operators import Dense, Gather
 from reluproof.ir.query import Region
-from reluproof.perturbations import Origin, Perturbation
-from reluproof.verify.membership import Membership, in_box
+from reluproof.perturbations import Perturbation
+from reluproof.verify.membership import Membership, Origin, in_box
 from reluproof.verify.tolerances import arrays_are_close
 
 

@@ -62,7 +62,8 @@ def frac_correct(
         raise InputError("the dataset has no labels, so there is no accuracy; pass labels=")
     if num_samples is not None and num_samples < 1:
         raise InputError(f"num_samples is {num_samples}; it must be at least 1")
-    inputs, divisor, _, _ = match_inputs(network, dataset.inputs[:num_samples], domain)
+    first = dataset.inputs[:num_samples]
+    inputs, divisor, _, _ = match_inputs(network, first, domain, dataset.layout)
     labels = match_labels(network, dataset.labels[:num_samples])
     return float(np.mean(predict(network, inputs.astype(np.float64) / divisor) == labels))
 

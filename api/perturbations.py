@@ -10,18 +10,7 @@ import numpy as np
 from reluproof.arguments import as_number
 from reluproof.ir.arrays import Array
 from reluproof.ir.query import Ball, Distance, Region
-from reluproof.verify.membership import Membership, in_ball, in_domain
-
-
-@dataclass(frozen=True, eq=False)
-class Origin:
-    """The input that is being perturbed. Arrays are flat float64, in the network's order."""
-
-    x: Array
-    shape: tuple[int, ...]  # the network's input shape
-    channel_axis: int | None
-    domain: tuple[Array, Array]  # lower and upper; infinite where there is no limit
-    scale: Array | float  # the unit of distance of each input
+from reluproof.verify.membership import Membership, Origin, in_ball, in_domain
 
 
 class Perturbation(ABC):

@@ -14,12 +14,12 @@ from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
 from reluproof.ir.query import Case, Distance, Query, Region
-from reluproof.perturbations import NormBall, Origin, Perturbation, Unrestricted
+from reluproof.perturbations import NormBall, Perturbation, Unrestricted
 from reluproof.plain import plain
 from reluproof.restate import describe_network
 from reluproof.search.answer import Judge
 from reluproof.search.options import Closest, Feasibility, Objective, Worst
-from reluproof.verify.membership import Membership, in_domain
+from reluproof.verify.membership import Membership, Origin, in_domain
 from reluproof.verify.witness import Witness, judge_classification
 
 __all__ = ["OBJECTIVES", "Posed", "Question", "predict", "require_classifier"]

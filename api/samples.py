@@ -14,6 +14,7 @@ from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
 from reluproof.plain import plain
 from reluproof.question import Question
+from reluproof.verify.tolerances import target_mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +26,13 @@ class Sample:
     restore: Callable[[Array], Array]  # a flat point, back in the user's shape and layout
 
     @classmethod
-    def match(cls, network: Network, question: Question, x: ArrayLike) -> "Sample":
+    def match(
+        cls, network: Network, question: Question, x: ArrayLike, layout: str | None = None
+    ) -> "Sample":
         if not isinstance(network, Network):
             raise InputError("the first argument must be a network; get one from rp.load_network")
-        given = np.asarray(x)
-        inputs, divisor, notes, restore = match_inputs(network, given[None], question.domain)
+        given = np.asarray(x)[None]
+        inputs, divisor, notes, restore = match_inputs(network, given, question.domain, layout)
         flat = inputs[0].astype(np.float64) / divisor
         question.check_domain(network, flat)
         return cls(network, question, flat, tuple(notes), restore)
@@ -69,10 +72,4 @@ class Sample:
 
 def _indexes(selection: Any, count: int) -> set[int]:
     indexes = np.ravel(list(selection) if isinstance(selection, set | frozenset) else selection)
-    if not indexes.size:
-        raise InputError("the target selection is empty; pass an index, or None for any class")
-    if indexes.dtype.kind not in "iu" or indexes.min() < 0 or indexes.max() >= count:
-        raise InputError(
-            f"the targets are {indexes.tolist()}, but output indexes run from 0 to {count - 1}"
-        )
-    return set(indexes.tolist())
+    return set(np.flatnonzero(target_mask(indexes, count)).tolist())

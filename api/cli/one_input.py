@@ -4,6 +4,7 @@ from typing import Any
 
 from reluproof.classifiers import require_classifier
 from reluproof.cli import options
+from reluproof.frontends.dataset_matching import as_samples
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
 from reluproof.samples import Sample
@@ -11,14 +12,13 @@ from reluproof.samples import Sample
 
 def sample_from(network: Network, data: str, args: options.Args) -> tuple[Sample, Any]:
     """The sample at `--index`, and its label if there is one."""
-    question, dataset = options.question_from(args, network), options.dataset_from(data, args)
+    question = options.question_from(args, network)
+    dataset = as_samples(network, options.dataset_from(data, args))
     index, inputs = args["index"], dataset.inputs
-    if dataset.labels is None and network.is_sample(inputs.shape):
-        inputs = inputs[None]  # a file that holds one bare input
     if not 0 <= index < len(inputs):
         raise InputError(f"{data}: --index is {index}, but samples run from 0 to {len(inputs) - 1}")
     with options.about(data):
-        sample = Sample.match(network, question, inputs[index])
+        sample = Sample.match(network, question, inputs[index], dataset.layout)
     return sample, None if dataset.labels is None else dataset.labels[index]
 
 
