@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from reluproof.extremes import minimize as minimize
     from reluproof.frontends.datasets import Dataset as Dataset
     from reluproof.frontends.datasets import load_dataset as load_dataset
+    from reluproof.frontends.named_networks import example_network as example_network
     from reluproof.frontends.networks import load_network as load_network
     from reluproof.frontends.networks import save_network as save_network
     from reluproof.ir.errors import InputError as InputError
@@ -70,6 +71,7 @@ _EXPORTS = {
     "data": ["demo_files"],
     "extremes": ["maximize", "minimize"],
     "frontends.datasets": ["Dataset", "load_dataset"],
+    "frontends.named_networks": ["example_network"],
     "frontends.networks": ["load_network", "save_network"],
     "ir.errors": ["InputError", "UnsupportedError"],
     "ir.network": ["Network"],

@@ -27,6 +27,8 @@ def declare(
         network = _normalised(network, mean, std)
     threshold = _threshold(network, network.metadata.threshold if threshold is None else threshold)
     labels = _classes(network, network.classes if classes is None else classes, threshold)
+    if (name, labels, threshold) == (network.name, network.classes, network.metadata.threshold):
+        return network
     metadata = replace(network.metadata, name=name, classes=labels, threshold=threshold)
     return Network(network.layers, network.input_shape, metadata)
 
@@ -60,9 +62,9 @@ def _classes(
 def _normalised(network: Network, mean: ArrayLike | None, std: ArrayLike | None) -> Network:
     """The network with (x - mean) / std in front."""
     if network.metadata.mean is not None:
-        raise InputError("it was saved with its mean and std; leave them out")
-    means = _per_input(network, 0.0 if mean is None else mean, "mean")
-    deviations = _per_input(network, 1.0 if std is None else std, "std")
+        raise InputError("it has a mean and std of its own; leave them out")
+    means = per_input(network, 0.0 if mean is None else mean, "mean")
+    deviations = per_input(network, 1.0 if std is None else std, "std")
     if (deviations <= 0).any():
         raise InputError("std must be positive")
     builder = Builder(network.input_size)
@@ -77,7 +79,7 @@ def _normalised(network: Network, mean: ArrayLike | None, std: ArrayLike | None)
     return Network(front + rest, network.input_shape, metadata)
 
 
-def _per_input(network: Network, values: ArrayLike, name: str) -> Array:
+def per_input(network: Network, values: ArrayLike, name: str) -> Array:
     """One number, one per channel or one per input, shaped to broadcast against the input."""
     shape, axis = network.input_shape, network.metadata.channel_axis
     try:
@@ -103,3 +105,11 @@ def _per_input(network: Network, values: ArrayLike, name: str) -> Array:
         f"{name} has shape {np.shape(values)}; give one number, {channels}or an array with the "
         f"axes of the input {shape}"
     )
+
+
+def guess_channel_axis(shape: tuple[int, ...]) -> int | None:
+    """The end of an image's shape that has one or three entries, if only one end does."""
+    if len(shape) != 3 and shape[:-3] != (1,):
+        return None
+    ends = [axis for axis in (len(shape) - 3, len(shape) - 1) if shape[axis] in (1, 3)]
+    return ends[0] if len(ends) == 1 else None

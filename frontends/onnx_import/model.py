@@ -11,9 +11,10 @@ import numpy as np
 
 from reluproof.frontends.builder.graph import Builder, NotABatch
 from reluproof.frontends.builder.signal import Signal, rearrange
+from reluproof.frontends.declarations import guess_channel_axis
 from reluproof.frontends.onnx_import.comparison import compare_with_runtime
 from reluproof.frontends.onnx_import.heads import Scores
-from reluproof.frontends.onnx_import.protos import numpy_type, parse_model, type_code
+from reluproof.frontends.onnx_import.protos import numpy_type, parse_model
 from reluproof.frontends.onnx_import.rules import Findings
 from reluproof.frontends.onnx_import.walk import Walk
 from reluproof.ir.errors import InputError, UnsupportedError
@@ -121,16 +122,11 @@ def _as_scores(value: Any, declared: Any, some_input: Signal, findings: Findings
         raise UnsupportedError(
             f"{value.origin}: output {declared.name!r} is one minus its value; export the logit"
         )
-    dtype = (
-        numpy_type(declared.type.tensor_type.elem_type or type_code(findings.dtype))
-        if not value.numeric
-        else None
-    )
-    return (
-        value
-        if value.numeric
-        else replace(value, numeric=Tensor(declared.name, value.shape, str(dtype)))
-    )
+    if value.numeric:
+        return value
+    code = declared.type.tensor_type.elem_type
+    dtype = numpy_type(code) if code else findings.dtype
+    return replace(value, numeric=Tensor(declared.name, value.shape, dtype.name))
 
 
 def _distinct_outputs(results: list[Scores], copies: int) -> list[Scores]:
@@ -163,11 +159,8 @@ def _distinct_outputs(results: list[Scores], copies: int) -> list[Scores]:
 
 
 def _channel_axis(shape: tuple[int, ...], findings: Findings) -> int | None:
-    """The first or last axis, whichever has as many entries as the first convolution has channels."""
-    if len(shape) < 2 or (findings.channels is None and len(shape) != 3):
-        return None
-    counts = (findings.channels,) if findings.channels in (shape[0], shape[-1]) else (1, 3)
-    ends = [axis for axis in (0, len(shape) - 1) if shape[axis] in counts]
-    if len(ends) == 2 and findings.channels:
+    """The end of the shape that is as long as the first convolution has channels."""
+    ends = [axis for axis in (0, len(shape) - 1) if shape[1:] and shape[axis] == findings.channels]
+    if len(ends) == 2:
         return ends[findings.transposed]
-    return ends[0] if len(ends) == 1 else None
+    return ends[0] if ends else guess_channel_axis(shape)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from reluproof.frontends.limits import MAX_FILE_BYTES, check_tensor_size
+from reluproof.frontends.companions import companion
+from reluproof.frontends.limits import check_bytes, check_tensor_size
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError, UnsupportedError
 
@@ -59,10 +60,10 @@ def parse_model(data: bytes, folder: Path | None) -> Any:
         raise InputError("not an ONNX model, or a truncated one; export or copy it again") from None
     if not model.graph.output or not model.opset_import:
         raise InputError("not an ONNX model, or a truncated one; export or copy it again")
-    room = MAX_FILE_BYTES - len(data)
+    size = len(data)
     for tensor in _tensors(model.graph):
         if tensor.data_location == tensor.EXTERNAL:
-            room -= _read_external(tensor, folder, room)
+            size += _read_external(tensor, folder, size)
     return _inlined(model) if model.functions else model
 
 
@@ -148,7 +149,7 @@ def _tensors(message: Any) -> Iterator[Any]:
                 yield from [part] if kind == "TensorProto" else _tensors(part)
 
 
-def _read_external(tensor: Any, folder: Path | None, room: int) -> int:
+def _read_external(tensor: Any, folder: Path | None, used: int) -> int:
     """Move a tensor's bytes from their own file into the model, and count them."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
@@ -156,23 +157,16 @@ def _read_external(tensor: Any, folder: Path | None, room: int) -> int:
         raise InputError(f"its weights are in {location!r}; load the model by its path")
     check_tensor_size(tuple(tensor.dims), f"tensor {tensor.name!r}")
     length = math.prod(tensor.dims) * numpy_type(tensor.data_type).itemsize
-    if length > room:
-        raise InputError(f"with its external data it is over the limit of {MAX_FILE_BYTES:,} bytes")
+    check_bytes(used + length, "the model with its external data")
+    path = companion(folder, location)
     try:
-        path = (folder / location).resolve()
-        if not path.is_relative_to(folder.resolve()):
-            raise InputError(f"external data {location!r} lies outside the model's folder")
-        if not path.is_file():
-            raise InputError(f"external data {location!r} is missing; keep it beside the model")
         with path.open("rb") as file:
             file.seek(int(entries.get("offset", 0)))
             tensor.raw_data = file.read(length)
-    except InputError:
-        raise
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"external data {location!r} cannot be read: {error}") from None
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(f"its weights file {location!r} cannot be read: {error}") from None
     if len(tensor.raw_data) != length:
-        raise InputError(f"external data {location!r} is truncated; copy it again")
+        raise InputError(f"its weights file {location!r} is truncated; copy it again")
     tensor.ClearField("data_location")
     tensor.ClearField("external_data")
     return length
