@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from reluproof.arguments import as_number
 from reluproof.backends.contract import Backend
 from reluproof.backends.registry import get_backend
+from reluproof.classifiers import require_classifier
 from reluproof.frontends.datasets import Dataset
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
@@ -90,6 +91,7 @@ def evaluate(
         raise InputError("out and save_path both name the run's folder; pass one of them")
     if certify and out is None and save_path is None:
         raise InputError("certificates are saved in the run folder; name one with out (--out)")
+    require_classifier(net)
     families = _families(perturbation)
     if norm_order is None:
         norm_order = families[0].order if isinstance(families[0], NormBall) else math.inf
@@ -118,7 +120,10 @@ def evaluate(
         solve_if_predicted_in_targeted=solve_if_predicted_in_targeted,
         progress=progress,
     )
-    workload = Workload.match(net, questions, data, samples, target_labels, settings.jobs)
+    try:
+        workload = Workload.match(net, questions, data, samples, target_labels, settings.jobs)
+    except InputError as error:
+        raise InputError(f"{data.source or 'the data'}: {error}") from None
     if save_path is not None:
         settings = replace(settings, out=Path(save_path, folder_name(workload)))
     return run_session(workload, options, settings)

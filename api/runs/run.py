@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from reluproof.display import Readable, Rows
 from reluproof.ir.errors import InputError
 from reluproof.restate import question_lines
+from reluproof.runs.curve import Curve, accuracy_curve
 from reluproof.runs.rows import Example
 from reluproof.runs.store import STORE_NAME, Store
 from reluproof.runs.tally import Counts, Tally, percent_range
@@ -90,6 +91,10 @@ class Run(Readable):
             "question": self.question,
             "out": self.path and str(self.path),
         }
+
+    def accuracy_curve(self) -> Curve:
+        """Radii from 0 to the largest, with the bounds on robust accuracy at each."""
+        return accuracy_curve(self)
 
     def plot_accuracy(self) -> Figure:
         """The bounds on robust accuracy against the radius."""

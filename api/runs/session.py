@@ -99,8 +99,7 @@ class _Session:
             store.create(identity, _classes(workload), _radii(workload))
         elif identity and settings.out:
             require_same(store.fact("identity"), identity, settings.out)
-        samples = np.column_stack([workload.samples, workload.labels, workload.predicted])
-        store.begin_session(self._describe(), self._record(), map(np.ndarray.tolist, samples))
+        store.begin_session(self._describe(), self._record(), _samples(workload))
         self.tally = Tally(store, store.session)
         self.folder = settings.out and Folder(settings.out, store, self._describe)
         if self.folder:
@@ -184,6 +183,13 @@ def _misclassified(jobs: Iterable[Job], objective: str) -> Iterator[Finding]:
         for radius in job.spent:
             row = Row(job.sample, job.target, radius, "misclassified", 0.0, closest, 0.0, 0.0)
             yield Finding(row._replace(objective_value=optimum, objective_bound=optimum))
+
+
+def _samples(workload: Workload) -> Iterator[tuple[int, int, int, str | None]]:
+    names = workload.dataset.names
+    for row in np.column_stack([workload.samples, workload.labels, workload.predicted]):
+        index, label, predicted = row.tolist()
+        yield index, label, predicted, names and names[index].encode(errors="replace").decode()
 
 
 def _classes(workload: Workload) -> list[tuple[int, Any, str]]:

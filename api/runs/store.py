@@ -29,7 +29,7 @@ _COLUMNS = """
     a.witness_replayed,
     CASE WHEN a.has_witness THEN 'witnesses/' || {name} || '.npy' END AS witness,
     CASE WHEN a.certified THEN 'certificates/' || {name} || '.cert' END AS certificate,
-    sessions.backend, sessions.strategy, sessions.tightening, sessions.time_limit
+    sessions.backend, sessions.strategy, sessions.tightening, sessions.time_limit, samples.name
 """.format(name="a.sample || targets.suffix || radii.suffix")
 _JOINS = """
     JOIN samples ON samples.id = a.sample
@@ -49,7 +49,7 @@ CREATE TABLE sessions (
     id INTEGER PRIMARY KEY, seconds REAL, objective, backend, strategy, tightening, time_limit,
     settings TEXT
 );
-CREATE TABLE samples (id INTEGER PRIMARY KEY, label, predicted, session);
+CREATE TABLE samples (id INTEGER PRIMARY KEY, label, predicted, name, session);
 CREATE TABLE attempts (id INTEGER PRIMARY KEY, session, {", ".join(Row._fields)});
 CREATE TABLE examples (attempt INTEGER PRIMARY KEY, {", ".join(Example._fields)});
 CREATE TABLE latest (
@@ -123,9 +123,9 @@ class Store:
         self.is_new = False
 
     def begin_session(
-        self, description: Any, settings: dict[str, Any], samples: Iterable[Sequence[int]]
+        self, description: Any, settings: dict[str, Any], samples: Iterable[Sequence[Any]]
     ) -> None:
-        """`samples` are the (index, label, prediction) of those that this session asks about."""
+        """`samples` are the index, label, prediction and name of each that the session asks about."""
         columns = "objective", "backend", "strategy", "tightening_algorithm", "time_limit"
         with self.sql:
             cursor = self.sql.execute(
@@ -135,7 +135,7 @@ class Store:
             self.session = cursor.lastrowid or 0
             self._set_fact("description", description)
             self.sql.executemany(
-                f"INSERT OR REPLACE INTO samples VALUES (?, ?, ?, {self.session})", samples
+                f"INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, {self.session})", samples
             )
 
     def add(self, findings: Sequence[Finding], seconds: float) -> None:

@@ -4,17 +4,19 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reluproof.classifiers import class_name, predict, require_classifier
+from reluproof.classifiers import class_name, predict
 from reluproof.cores import one_core
-from reluproof.frontends.dataset_matching import match_inputs, match_labels
+from reluproof.frontends.dataset_matching import as_samples, match_inputs, match_labels
 from reluproof.frontends.datasets import Dataset
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
+from reluproof.perturbations import NormBall
 from reluproof.plain import plain
 from reluproof.question import Question
 
@@ -46,9 +48,11 @@ class Workload:
         target_labels: Any,
         threads: int,
     ) -> "Workload":
-        require_classifier(network)
+        dataset, domain = as_samples(network, dataset), questions[0].domain
         chosen = _indexes(samples, len(dataset))
-        inputs, divisor, notes, restore = match_inputs(network, dataset.inputs, questions[0].domain)
+        inputs, divisor, notes, restore = match_inputs(
+            network, dataset.inputs, domain, dataset.layout
+        )
         step = max(_CHUNK_VALUES // network.input_size, 1)
         chunks = np.split(chosen, range(step, len(chosen), step))
         least = most = inputs[chosen[0]]
@@ -79,13 +83,15 @@ class Workload:
         typical = self.samples[:: -(-len(self.samples) // _CLIPPING_SAMPLES)]
         points = self.inputs[typical].astype(np.float64) / self.divisor
         clipped = [question.clipped_count(network, x) for x in points]
+        ball = question.perturbation
         description |= {
+            "ball_norm": f"{ball.order:g}" if isinstance(ball, NormBall) else None,
             "input_count": network.input_size,
             "input_shape": network.input_shape,
             "channel_axis": network.metadata.channel_axis,
             "feature_names": self.dataset.feature_names,
             "mean_clipped_inputs": None if None in clipped else np.mean(np.array(clipped)),
-            "dataset": self.dataset.name,
+            "dataset": self.dataset.source and Path(self.dataset.source).name,
             "has_labels": self.dataset.labels is not None,
             "target_indexes": self.targets,
             "target_labels": [class_name(network, index) for index in self.targets] or None,
