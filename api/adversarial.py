@@ -71,7 +71,8 @@ def find_adversarial_example(
         domain: The lower and upper end of valid inputs, or None.
         strategy: "auto" for the whole cascade; "mip" only tightens, encodes and solves.
         attack: Whether "auto" tries gradient attacks.
-        tightening_algorithm: "auto", "interval_arithmetic", "linear", "lp" or "mip".
+        tightening_algorithm: "auto", "interval_arithmetic", "linear", "slopes", "quadratic",
+            "lp" or "mip".
         tightening_options: Solver options for each tightening solve (`time_limit`: 20 s).
         backend: "highs", "cbc", a registered name or a backend object.
         solver_options: Solver options for the main solve.
@@ -131,7 +132,7 @@ def answer_sample(
             verifier = Verifier(network, replace(options, certify=path is not None))
             answer = verifier.solve(*posed, deadline)
         if path and answer.certificate:
-            answer = _certified(answer, network, path, description)
+            answer = certified(answer, network, path, description)
     if answer.candidate and not answer.witness:
         logger.warning("a candidate was rejected by the witness check: %s", answer.reason)
 
@@ -180,7 +181,8 @@ def _unperturbed(sample: Sample, posed: Posed) -> Answer | None:
     return answer
 
 
-def _certified(answer: Answer, network: Network, path: Path, description: dict[str, Any]) -> Answer:
+def certified(answer: Answer, network: Network, path: Path, description: dict[str, Any]) -> Answer:
+    """Save the answer's certificate, and keep its proof only if the saved file checks."""
     from reluproof.certificates import check_certificate, save_certificate
 
     assert answer.certificate is not None
@@ -205,7 +207,7 @@ def _restored(
     return witness and replace(
         witness,
         perturbed_input=sample.restore(witness.perturbed_input),
-        strict_input=strict and sample.restore(strict.perturbed_input),
+        strict_input=sample.restore(strict.perturbed_input) if strict else None,
     )
 
 

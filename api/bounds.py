@@ -14,7 +14,7 @@ from reluproof.display import Readable, Rows
 from reluproof.ir.bounds import LayerBounds, NetworkBounds
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
-from reluproof.passes.tighten import network_bounds
+from reluproof.passes.standalone import network_bounds
 from reluproof.plain import plain
 from reluproof.ranges import input_box
 from reluproof.restate import question_lines
@@ -33,7 +33,7 @@ class Bounds(Readable, NetworkBounds):
 
     def _summary(self) -> tuple[str, list[Rows]]:
         header = "layer", "size", "mean width", "max width", "active", "inactive", "unstable"
-        table = [(*header, "algorithm", "seconds")]
+        table: list[tuple[str, ...]] = [(*header, "algorithm", "seconds")]
         for layer in (*self.layers, self.output):
             data = _layer_data(layer)
             counts = ["-"] * 3 if layer is self.output else map(str, _stability(layer).values())
@@ -60,7 +60,8 @@ def compute_bounds(
 ) -> Bounds:
     """Bound the input of each ReLU layer, and the output, for lower <= input <= upper.
 
-    The algorithms are "interval_arithmetic", "linear", "lp" and "mip", from loosest to exact.
+    The algorithms are "interval_arithmetic", "linear", "lp" and "mip", from loosest to exact;
+    "slopes" and "quadratic" tighten "linear" without a solver.
     Bounds that `time_limit` cuts short are still valid, and `complete` is then False.
     """
     started, deadline = time.perf_counter(), deadline_after(time_limit)

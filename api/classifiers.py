@@ -87,8 +87,8 @@ def _target_rows(
             limit += error + 4 * UNIT_ROUNDOFF * abs(limit)
         return [Constraints(np.array([limit]), np.array([[sign]]))]
     rivals = np.delete(np.eye(outputs), targets, axis=0)
-    limit = np.full(len(rivals), -margin)
-    return [Constraints(limit, rivals - (np.arange(outputs) == target)) for target in targets]
+    limits = np.full(len(rivals), -margin)
+    return [Constraints(limits, rivals - (np.arange(outputs) == target)) for target in targets]
 
 
 def _logit_threshold(network: Network) -> tuple[float, float]:

@@ -1,11 +1,16 @@
-"""Keeps a solve on one core."""
+"""How many cores there are, and keeping a solve on one."""
 
+import os
 import sys
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def one_core() -> AbstractContextManager[Any]:

@@ -22,5 +22,5 @@ def input_box(
     )
     low, high = as_interval(np.squeeze(low), np.squeeze(high), "the box")
     region = {"family": "Box", "label": "box", "parameters": {"lower": low, "upper": high}}
-    box = Region(*(np.full(network.input_size, end) for end in (low, high)))
+    box = Region(np.full(network.input_size, low), np.full(network.input_size, high))
     return box, describe_network(network) | plain({"region": region, "domain": None})

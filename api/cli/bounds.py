@@ -16,6 +16,8 @@ from reluproof.ir.network import Network
 from reluproof.restate import question_lines
 from reluproof.search.options import TIGHTENING_ALGORITHMS
 
+_COMPARED = ("interval_arithmetic", "linear", "lp", "mip")
+
 
 @click.command("bounds")
 @click.argument("model")
@@ -32,7 +34,7 @@ from reluproof.search.options import TIGHTENING_ALGORITHMS
     show_default=True,
     help="Repeat it to compare algorithms.",
 )
-@click.option("--compare", is_flag=True, help="Compare all four algorithms.")
+@click.option("--compare", is_flag=True, help="Compare interval, linear, LP and MIP bounds.")
 @click.option("--plot", type=OutputFile(".png", ".pdf", ".svg"), help="Save a chart.")
 @options.json_option
 @options.time_limit_option
@@ -49,7 +51,7 @@ def command(model: str, data: str | None, compare: bool, plot: Path | None, **ar
     network = options.network_from(model, args)
     lower, upper, description = _box(network, data, args)
     results = []
-    for algorithm in TIGHTENING_ALGORITHMS[1:] if compare else args["tightening"]:
+    for algorithm in _COMPARED if compare else args["tightening"]:
         bounds = compute_bounds(
             network, lower, upper, algorithm, args["time_limit"], backend=args["backend"]
         )

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import math
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ import click
 
 import reluproof as rp
 from reluproof.cli.values import KernelSize, Several, is_number, parse_number
+from reluproof.cores import available_cores
 from reluproof.ir.errors import InputError
 from reluproof.logs import LEVELS, logger, set_log_level
 from reluproof.search.options import ARITHMETICS, STRATEGIES, TIGHTENING_ALGORITHMS, Options
@@ -47,10 +47,6 @@ def numbers_option(flag: str, meaning: str) -> Decorator:
     return click.option(flag, type=Several(), metavar="X...|FILE", help=meaning)
 
 
-def _all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _seconds(context: click.Context, parameter: click.Parameter, value: float) -> float:
     if not value >= 0:
         raise click.BadParameter(f"{value} is not a number of seconds")
@@ -59,7 +55,7 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 jobs_option = click.option(
-    "--jobs", type=click.IntRange(1), default=_all_cores, help="Cores to use.  [default: all]"
+    "--jobs", type=click.IntRange(1), default=available_cores, help="Cores to use.  [default: all]"
 )
 log_option = click.option(
     "--log-level",
