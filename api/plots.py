@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from reluproof.results import Result
 
 
-class _Picture(Figure):
+class Picture(Figure):
     """Shows itself in a notebook, although pyplot does not know of it."""
 
     def _repr_png_(self) -> bytes:
@@ -29,9 +29,9 @@ class _Picture(Figure):
 def plot_witness(result: Result) -> Figure:
     if result.witness is None:
         raise InputError(f"the result is {result.status}, so it has no witness to plot")
-    before, after = _as_image(result.input), _as_image(result.witness.perturbed_input)
+    before, after = as_image(result.input), as_image(result.witness.perturbed_input)
     darkest, brightest = min(before.min(), after.min()), max(before.max(), after.max())
-    figure = _Picture(figsize=(9, 3.2), layout="constrained")
+    figure = Picture(figsize=(9, 3.2), layout="constrained")
     left, middle, right = figure.subplots(1, 3)
     for axes, image in ((left, before), (right, after)):
         levels = (image - darkest) / (brightest - darkest or 1)
@@ -56,7 +56,7 @@ def plot_bounds(*results: Bounds) -> Figure:
     """Compare the mean width and the unstable ReLUs of each layer across `compute_bounds` calls."""
     if len({len(bounds.layers) for bounds in results}) != 1:
         raise InputError("pass one or more results of compute_bounds, all for the same network")
-    figure = _Picture(figsize=(10, 3.8), layout="constrained")
+    figure = Picture(figsize=(10, 3.8), layout="constrained")
     widths, unstable = figure.subplots(1, 2)
     step = 0.8 / len(results)
     for number, bounds in enumerate(results):
@@ -79,7 +79,7 @@ def _short(names: Sequence[str]) -> list[str]:
     return [name if len(name) <= 18 else f"...{name[-15:]}" for name in names]
 
 
-def _as_image(values: Array) -> Array:
+def as_image(values: Array) -> Array:
     """(rows, columns), or (rows, columns, 3) for colour."""
     image = np.atleast_2d(values.squeeze()).astype(float)
     if image.ndim == 3 and 3 in (image.shape[0], image.shape[2]):
