@@ -32,7 +32,7 @@ class Layer(ABC):
 
     @abstractmethod
     def forward(self, x: Signal) -> Signal:
-        """The layer on a symbolic tensor, through its operators and `reluproof.layers` functions."""
+        """The layer on a symbolic tensor, by arithmetic and `reluproof.layers` functions."""
 
     def __call__(self, x: Signal | ArrayLike) -> Any:
         """The layer on one sample: numbers give numbers, and a signal gives a signal."""

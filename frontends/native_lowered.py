@@ -1,4 +1,4 @@
-"""The IR itself as data in a native file, for networks that no list of built-in layers describes."""
+"""The IR as data in a native file, for networks that no list of built-in layers describes."""
 
 import math
 from dataclasses import replace

@@ -65,6 +65,8 @@ def load_network(
         if not str(error).startswith(f"{path}: "):
             error.args = (f"{path}: {error}",)
         raise
+    except MemoryError:
+        raise InputError(f"{path}: the network does not fit in the memory available") from None
 
 
 def save_network(network: Network, path: FilePath) -> None:

@@ -14,7 +14,7 @@ from reluproof.ir.metadata import Metadata
 from reluproof.ir.network import Network
 
 _HEADER_LINES = 7
-_SLACK = 0.02  # of an input's range: published queries round their limits
+_SLACK = 0.1  # of an input's range: published queries round their limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class NNet:
             builder.name = "input clipping and scaling"
             x = (clip(x, self.lowest, self.highest) - mean) / std
             if mean.any() or (std != 1).any():
-                metadata = Metadata(mean=mean, std=std)
+                metadata = Metadata(mean=mean, std=std, input_range=(self.lowest, self.highest))
         for index, (weight, bias) in enumerate(self.layers, 1):
             builder.name = f"layer {index}"
             x = weight @ x + bias
@@ -45,12 +45,20 @@ class NNet:
             x = x * self.ranges[-1] + self.means[-1]
         return Network(builder.finish([x.cells]), self.lowest.shape, metadata)
 
-    def is_normalised(self, lower: Array, upper: Array) -> bool:
-        """Whether a box misses the raw input range altogether, but lies in the normalised one."""
-        low, high = (np.array([self.lowest, self.highest]) - self.means[:-1]) / self.ranges[:-1]
-        slack = _SLACK * (high - low)
-        misses = ((upper < self.lowest) | (lower > self.highest)).any()
-        return bool(misses and ((lower >= low - slack) & (upper <= high + slack)).all())
+
+def is_in_normalised_units(network: Network, lower: Array, upper: Array) -> bool:
+    """Whether a box is meant for the bare layers of a .nnet file, as published ACAS queries are.
+
+    It then misses the header's raw input range altogether, but lies in the normalised one.
+    """
+    metadata = network.metadata
+    if metadata.input_range is None or metadata.mean is None:
+        return False
+    lowest, highest = metadata.input_range
+    low, high = (np.array([lowest, highest]) - metadata.mean) / metadata.std
+    slack = _SLACK * (high - low)
+    misses = ((upper < lowest) | (lower > highest)).any()
+    return bool(misses and ((lower >= low - slack) & (upper <= high + slack)).all())
 
 
 def parse_nnet(text: str) -> NNet:

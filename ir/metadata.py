@@ -44,4 +44,5 @@ class Metadata:
     # Both broadcast against the input shape.
     mean: Array | None = None
     std: Array | None = None
+    input_range: tuple[Array, Array] | None = None  # the first layers clip raw inputs to it
     onnx: OnnxSource | None = None

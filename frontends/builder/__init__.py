@@ -1,1 +1,1 @@
-"""Tensor operations that record themselves as IR layers. Every network format lowers through them."""
+"""Tensor operations that record themselves as IR layers. Every network format uses them."""

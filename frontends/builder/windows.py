@@ -87,7 +87,7 @@ def convolve(
     batch, channels = x.shape[:2]
     if kernel.ndim != x.ndim or kernel.shape[1] * groups != channels or len(kernel) % groups:
         raise InputError(
-            f"a kernel of shape {kernel.shape} in {groups} group(s) does not fit {channels} channel(s)"
+            f"a {kernel.shape} kernel in {groups} group(s) does not fit {channels} channel(s)"
         )
     shape = (batch, len(kernel), *(window.count for window in windows))
     check_tensor_size(

@@ -158,6 +158,15 @@ def scaler(node: Node, x: Signal, *, offset: Any = 0.0, scale: Any = 1.0) -> Sig
     return (x - offset) * scale
 
 
+@rule("ai.onnx.ml.Imputer")
+def imputer(
+    node: Node, x: Signal, *, imputed_value_floats: Any = (), replaced_value_float: float = 0.0
+) -> Signal:
+    if not math.isnan(replaced_value_float):
+        raise UnsupportedError("it jumps at the value that it replaces; mark gaps with NaN")
+    return x  # no point of a region is missing a value
+
+
 @rule("ai.onnx.ml.LinearRegressor")
 def linear_regressor(
     node: Node,

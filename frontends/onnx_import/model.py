@@ -86,7 +86,11 @@ def _lower(model: Any, inputs: list[Tensor], batch: int | None) -> Network:
     results = [
         _as_scores(value, declared, signals[inputs[0].name], findings)
         for value, declared in zip(values, model.graph.output, strict=True)
+        # Lists of class names and dropout masks are no part of the function.
+        if not isinstance(value, np.ndarray) or value.dtype.kind == "f"
     ]
+    if not results:
+        raise UnsupportedError("no output depends on the input; export the network's scores")
     outputs = _distinct_outputs(results, copies)
     layers = builder.finish([scores.logits.cells for scores in outputs])
     numeric = [scores.numeric for scores in outputs if scores.numeric]
@@ -112,12 +116,12 @@ def _lower(model: Any, inputs: list[Tensor], batch: int | None) -> Network:
 
 def _as_scores(value: Any, declared: Any, some_input: Signal, findings: Findings) -> Scores:
     """Any output of the graph as scores, with the numeric tensor that stands for it."""
-    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+    if isinstance(value, np.ndarray):
         value = rearrange(lambda cells, _: cells, value, some_input)
     if isinstance(value, Signal):
         value = Scores(value, declared.name, f"output {declared.name!r}", None, value.shape)
     if not isinstance(value, Scores) or not value.logits.size:
-        raise UnsupportedError(f"output {declared.name!r} is not a float tensor; export without it")
+        raise UnsupportedError(f"output {declared.name!r} is empty or no tensor; export without it")
     if value.complement:
         raise UnsupportedError(
             f"{value.origin}: output {declared.name!r} is one minus its value; export the logit"

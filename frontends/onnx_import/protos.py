@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from reluproof.frontends.companions import companion
-from reluproof.frontends.limits import check_bytes, check_tensor_size
+from reluproof.frontends.limits import MAX_NESTING, check_bytes, check_tensor_size
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError, UnsupportedError
+
+MAX_INLINED_NODES = 1_000_000
 
 # TensorProto.DataType: the NumPy type, and the field that holds the values if `raw_data` does not.
 _TYPES = {
@@ -173,6 +175,8 @@ def _read_external(tensor: Any, folder: Path | None, used: int) -> int:
 
 
 def _inlined(model: Any) -> Any:
+    if _expanded_size(model) > MAX_INLINED_NODES:
+        raise InputError(f"its functions expand past the limit of {MAX_INLINED_NODES:,} nodes")
     import onnx.inliner
 
     try:
@@ -181,6 +185,26 @@ def _inlined(model: Any) -> Any:
         )
     except (RuntimeError, onnx.checker.ValidationError) as error:
         raise InputError(f"its local functions cannot be inlined: {one_line(error)}") from None
+
+
+def _expanded_size(model: Any) -> int:
+    """How many nodes there are once every call of a local function is replaced by its body."""
+    bodies = {(body.domain, body.name, body.overload): body.node for body in model.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+
+    def count(nodes: Any, depth: int) -> int:
+        if depth > MAX_NESTING:
+            raise InputError(f"its functions nest deeper than the limit of {MAX_NESTING} levels")
+        total = 0
+        for node in nodes:
+            key = node.domain, node.op_type, node.overload
+            if key in bodies and key not in sizes:
+                sizes[key] = count(bodies[key], depth + 1)
+            total += sizes.get(key, 1)
+            total += sum(count(a.g.node, depth + 1) for a in node.attribute if a.HasField("g"))
+        return total
+
+    return count(model.graph.node, 0)
 
 
 def one_line(error: BaseException) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-# Importing a module of rules registers them.
 from reluproof.frontends.builder.graph import Builder
 from reluproof.frontends.builder.signal import Signal
 from reluproof.frontends.onnx_import import arithmetic, constants, heads, layout, spatial  # noqa: F401
@@ -115,8 +114,8 @@ class Walk:
 
 def _not_linear(node: Node) -> UnsupportedError:
     return UnsupportedError(
-        f"{node}: it is not among the piecewise-linear operators that can be verified exactly; "
-        "rebuild the network with affine layers, pooling and ReLU-like activations in its place"
+        f"{node}: it is not a piecewise-linear operator that can be verified exactly; use affine "
+        "layers, pooling and ReLU-like activations instead, or leave it out if it comes last"
     )
 
 
