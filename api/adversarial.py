@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from reluproof.arguments import deadline_after, writable_path
 from reluproof.backends.contract import Backend
 from reluproof.classifiers import class_name
-from reluproof.cores import one_core
+from reluproof.cores import job_count, one_core
 from reluproof.ir.network import Network
 from reluproof.logs import NOTICE, logger
 from reluproof.perturbations import Perturbation, Unrestricted
@@ -93,7 +93,7 @@ def find_adversarial_example(
         solver_options=solver_options or {},
         arithmetic=arithmetic,
         passes=tuple(passes),
-        jobs=jobs,
+        jobs=job_count(jobs),
     )
     sample = Sample.match(net, question, x)
     return answer_sample(
