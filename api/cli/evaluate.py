@@ -97,7 +97,7 @@ command.params = [
 ]
 
 
-def _radii(texts: tuple[str, ...]) -> list[float]:
+def _radii(texts: tuple[str, ...]) -> list[float | None]:
     words = [word.strip() for text in texts for word in text.split(",")]
     if len(words) > 1 and words[0] == "0" and words[1].isdecimal():
         raise InputError(

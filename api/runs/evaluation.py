@@ -14,12 +14,12 @@ from reluproof.arguments import as_number
 from reluproof.backends.contract import Backend
 from reluproof.backends.registry import get_backend
 from reluproof.classifiers import require_classifier
+from reluproof.cores import job_count
 from reluproof.frontends.datasets import Dataset
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
 from reluproof.perturbations import NormBall, Perturbation, Unrestricted
 from reluproof.question import Question
-from reluproof.runs.executor import job_count
 from reluproof.runs.mipverify import folder_name
 from reluproof.runs.plan import check_rule
 from reluproof.runs.run import Run
@@ -36,7 +36,7 @@ def evaluate(
     data: Dataset,
     samples: Iterable[int] | slice | None = None,
     *,
-    perturbation: Perturbation | Sequence[Perturbation] = Unrestricted(),
+    perturbation: Perturbation | Sequence[Perturbation] = Unrestricted(),  # noqa: B008 (immutable)
     target_labels: Any = None,
     norm_order: float | None = None,
     scale: ArrayLike | None = None,

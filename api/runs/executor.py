@@ -8,7 +8,6 @@ A task that raises InputError ends the whole run with it. Each worker uses one c
 own copy of `shared` once; a task may keep caches on that copy.
 """
 
-import os
 import pickle
 import queue
 from abc import ABC, abstractmethod
@@ -16,9 +15,9 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
+from reluproof.cores import job_count, one_core
 from reluproof.ir.errors import InputError
 from reluproof.runs.worker import Failure, Task, Worker, attempt
 
@@ -127,8 +126,6 @@ class InlineExecutor(Executor):
         return 1
 
     def _start(self, task: Task) -> Any:
-        from reluproof.cores import one_core
-
         future: Future[Any] = Future()
         with one_core():
             future.set_result(attempt(task.function, self._shared, task.argument))
@@ -136,17 +133,6 @@ class InlineExecutor(Executor):
 
     def __exit__(self, *error: object) -> None:
         pass
-
-
-def job_count(jobs: int | None) -> int:
-    """`jobs`, checked, or else one for each core that this process may use."""
-    if jobs is not None:
-        if not (isinstance(jobs, Integral) and jobs >= 1):
-            raise InputError(f"jobs is {jobs!r}; give a whole number of at least 1")
-        return int(jobs)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def open_executor(shared: Any, jobs: int | None = None, client: Any = None) -> Executor:

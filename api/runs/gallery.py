@@ -61,7 +61,7 @@ def exhibits(run: Run, count: int) -> list[Exhibit]:
         if len(scores) > 1:
             rival = int(np.where(np.arange(len(scores)) == label, -math.inf, scores).argmax())
         images, changes = _images(example, run.question), _changes(example, run.question)
-        changed = np.count_nonzero(example.perturbation)
+        changed = int(np.count_nonzero(example.perturbation))
         found.append(
             Exhibit(index, name, names[label], names[rival], distance, images, changes, changed)
         )

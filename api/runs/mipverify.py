@@ -44,7 +44,7 @@ def _lines(store: Store, folder: Path, classes: int) -> Iterator[list[Any]]:
         others = [index for index in range(classes) if index != label]
         on_target = skipped or bool(row.witness_target_verified)
         in_region = skipped or bool(row.witness_perturbation_verified)
-        line = [
+        line: list[Any] = [
             row.sample,
             "" if skipped else f"run_results/{attempt}.npz",
             predicted,

@@ -189,7 +189,12 @@ def _samples(workload: Workload) -> Iterator[tuple[int, int, int, str | None]]:
     names = workload.dataset.names
     for row in np.column_stack([workload.samples, workload.labels, workload.predicted]):
         index, label, predicted = row.tolist()
-        yield index, label, predicted, names and names[index].encode(errors="replace").decode()
+        yield (
+            index,
+            label,
+            predicted,
+            names[index].encode(errors="replace").decode() if names else None,
+        )
 
 
 def _classes(workload: Workload) -> list[tuple[int, Any, str]]:

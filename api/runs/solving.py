@@ -153,7 +153,7 @@ class Solver:
             "misclassified" if job.misclassified else answer.status.value,
             seconds=job.spent[radius],
             optimal=bool(answer.optimal),
-            distance=answer.witness and answer.witness.distance,
+            distance=answer.witness.distance if answer.witness else None,
             distance_lower=lower,
             proof=answer.proof,
             reason=answer.reason,

@@ -125,7 +125,7 @@ class Store:
     def begin_session(
         self, description: Any, settings: dict[str, Any], samples: Iterable[Sequence[Any]]
     ) -> None:
-        """`samples` are the index, label, prediction and name of each that the session asks about."""
+        """`samples` holds the index, label, prediction and name of each one asked about."""
         columns = "objective", "backend", "strategy", "tightening_algorithm", "time_limit"
         with self.sql:
             cursor = self.sql.execute(
@@ -178,7 +178,9 @@ class Store:
 
     def example(self, attempt: int | None) -> Example | None:
         row = self.sql.execute("SELECT * FROM examples WHERE attempt = ?", (attempt,)).fetchone()
-        return row and Example(*(blob and np.load(io.BytesIO(blob)) for blob in row[1:]))
+        return row and Example(
+            *(blob and np.load(io.BytesIO(blob), allow_pickle=False) for blob in row[1:])
+        )
 
     def table(self, view: str) -> tuple[list[str], Iterator[list[Any]]]:
         """The columns and rows of `results` or `history`, with a column for each statistic."""

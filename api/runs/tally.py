@@ -66,7 +66,7 @@ class Tally:
         while rows := cursor.fetchmany(4096):
             self.record(rows)
 
-    def cells(self, rows: Iterable[Sequence[Any]]) -> tuple[Array, Array, Array]:
+    def cells(self, rows: Iterable[Sequence[Any]]) -> tuple[Any, Any, Any]:
         """Where rows that begin with their sample, target and radius lie in the grid."""
         samples, targets, radii = np.array([row[:3] for row in rows], int).reshape(-1, 3).T
         return np.searchsorted(self.samples, samples), np.searchsorted(self.targets, targets), radii

@@ -98,15 +98,15 @@ class Workload:
         }
         return plain(description)
 
-    def data_digests(self) -> dict[str, str | None]:
+    def data_digests(self) -> dict[str, str]:
         """SHA-256 of all the inputs and of all the labels, whichever samples were chosen."""
         digest = hashlib.sha256(f"{self.inputs.dtype} {self.inputs.shape} {self.divisor}".encode())
         step = max(_CHUNK_VALUES // self.network.input_size, 1)
         for start in range(0, len(self.inputs), step):
             digest.update(self.inputs[start : start + step].tobytes())
         labels = self.dataset.labels
-        text = None if labels is None else repr(labels.tolist()).encode()
-        return {"data": digest.hexdigest(), "labels": text and hashlib.sha256(text).hexdigest()}
+        text = repr(None if labels is None else labels.tolist())
+        return {"data": digest.hexdigest(), "labels": hashlib.sha256(text.encode()).hexdigest()}
 
 
 def _indexes(samples: Iterable[int] | slice | None, count: int) -> Array:
