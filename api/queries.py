@@ -17,12 +17,14 @@ from reluproof.arguments import deadline_after, writable_path
 from reluproof.cores import one_core
 from reluproof.frontends.limits import FilePath
 from reluproof.frontends.networks import load_network
+from reluproof.frontends.nnet import is_in_normalised_units
 from reluproof.frontends.vnnlib import BoundQuery, Property, bind, read_property
 from reluproof.frontends.vnnlib.assignments import Assignment
 from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Layer, Network
+from reluproof.logs import logger
 from reluproof.query_results import QueryResult
 from reluproof.restate import describe_network
 from reluproof.search.answer import Answer, Status
@@ -59,8 +61,12 @@ def verify_property(
 ) -> QueryResult:
     started = time.perf_counter()
     if not isinstance(network, Network):
-        network = load_for(written, partial(load_network, network))
-    bound = bind(written, network)
+        bound = bind_model(written, partial(load_network, network))
+    elif _is_normalised(bound := bind(written, network)):
+        raise InputError(
+            f"{written.name} is in normalised units, outside the raw input range of "
+            f"{network.name}; load the network with raw_units=False"
+        )
     options = options_for(bound, replace(options, certify=certificate is not None))
     question = describe(bound, options)
     with one_core():
@@ -70,7 +76,23 @@ def verify_property(
     return to_result(bound, answer, question, certificate, time.perf_counter() - started)
 
 
-def load_for(written: Property, load: Callable[..., Network]) -> Network:
+def bind_model(written: Property, load: Callable[..., Network]) -> BoundQuery:
+    """`load` takes the keywords of `load_network`, so that the model can be fitted to the query."""
+    bound = bind(written, _sized_for(written, load))
+    if _is_normalised(bound):
+        logger.warning("%s is in normalised units, so the .nnet header is left out", written.name)
+        return bind(written, load(raw_units=False))
+    return bound
+
+
+def _is_normalised(bound: BoundQuery) -> bool:
+    regions = bound.query.by_region()
+    return bool(regions) and all(
+        is_in_normalised_units(bound.network, region.lower, region.upper) for region in regions
+    )
+
+
+def _sized_for(written: Property, load: Callable[..., Network]) -> Network:
     """The model as it usually loads, or else with the sizes that a 2.0 query gives its axes."""
     shapes = tuple(tensor.shape for tensor in written.declarations.inputs)
     try:
@@ -173,7 +195,7 @@ def to_result(
         proof=answer.proof,
         reason=answer.reason,
         decided_by=answer.decided_by,
-        assignment=answer.witness and _assignment(bound, answer.witness),
+        assignment=_assignment(bound, answer.witness) if answer.witness else None,
         witness=answer.witness,
         candidate=answer.candidate,
         question=question,

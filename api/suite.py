@@ -11,16 +11,17 @@ from typing import Any
 
 from reluproof.arguments import as_number, writable_path
 from reluproof.backends.registry import get_backend
+from reluproof.cores import job_count
 from reluproof.frontends.instances import Instance, read_instances
 from reluproof.frontends.limits import FilePath
 from reluproof.frontends.networks import load_network
-from reluproof.frontends.vnnlib import bind, read_property
+from reluproof.frontends.vnnlib import read_property
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
 from reluproof.logs import logger
-from reluproof.queries import decide, describe, load_for, options_for, to_result
-from reluproof.runs.executor import Failure, InlineExecutor, Task, available_cores, open_executor
+from reluproof.queries import bind_model, decide, describe, options_for, to_result
+from reluproof.runs.executor import Failure, InlineExecutor, Task, open_executor
 from reluproof.search.options import Options
 from reluproof.search.verifier import Verifier
 from reluproof.suite_results import Outcome, Results, SuiteRow, SuiteRun
@@ -86,7 +87,7 @@ def _outcomes(
         Task(_Runner.run, line, None if line.timeout is None else line.timeout + _GRACE_SECONDS)
         for line in lines
     )
-    jobs = available_cores() if jobs is None else jobs
+    jobs = job_count(jobs)
     if jobs == 1 and client is None:
         # One at a time: an executor would run the next line before handing back this one.
         with InlineExecutor(runner) as executor:
@@ -129,7 +130,7 @@ class _Runner:
         try:
             written = read_property(instance.locate(instance.vnnlib))
             model = instance.locate(instance.onnx)
-            bound = bind(written, load_for(written, partial(self._load, model)))
+            bound = bind_model(written, partial(self._load, model))
             options = options_for(bound, self._options)
             verifier = self._verifier(bound.network, options.arithmetic)
             answer = decide(bound, verifier, options, deadline)

@@ -38,7 +38,7 @@ class MatchedInputs(NamedTuple):
 def as_samples(network: Network, dataset: Dataset) -> Dataset:
     """The dataset, or a dataset of one if its array is really a single unlabelled sample."""
     if dataset.labels is None and len(dataset) > 1 and dataset.inputs.size == network.input_size:
-        return Dataset(dataset.inputs[None], layout=dataset.layout)
+        return dataset.with_samples(dataset.inputs[None])
     return dataset
 
 

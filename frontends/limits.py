@@ -20,6 +20,7 @@ MAX_DECOMPRESSED_BYTES = 1 << 28  # of a .gz file
 MAX_TEXT_BYTES = 1 << 28  # of a table, .nnet or JSON file
 MAX_QUERY_BYTES = 1 << 26
 MAX_TENSOR_ENTRIES = 1 << 27
+MAX_STATEMENT_TOKENS = 2_000_000  # words and brackets of one assertion
 MAX_NESTING = 200
 MAX_CASES = 100_000  # of a query, once its disjunctions are multiplied out
 MAX_EXPANDED_COMPARISONS = 5_000_000  # over all of those cases

@@ -20,7 +20,8 @@ class Dataset:
     """`inputs` has one sample on each index of its first axis, in the type it was stored in.
 
     `layout` is "NCHW" or "NHWC" if that is known. Any other order of those letters, such as
-    Flux's "WHCN", is converted to "NHWC". `names` are the samples' file names, if they have any.
+    Flux's "WHCN", is converted to "NHWC". `names` are the samples' file names, `feature_names`
+    a table's headings, and `source` the path or name that it was loaded from.
     """
 
     def __init__(
@@ -30,10 +31,14 @@ class Dataset:
         *,
         layout: str | None = None,
         names: Sequence[str] | None = None,
+        feature_names: Sequence[str] | None = None,
+        source: str | None = None,
     ) -> None:
         self.inputs, self.layout = _arranged(_as_inputs(inputs), layout)
         self.labels = None if labels is None else _as_labels(labels, len(self.inputs))
         self.names = None if names is None else tuple(names)
+        self.feature_names = None if feature_names is None else tuple(feature_names)
+        self.source = source
         if self.labels is not None and len(self.labels) != len(self.inputs):
             raise InputError(
                 f"there are {len(self.inputs)} inputs but {len(self.labels)} labels; "
@@ -54,7 +59,20 @@ class Dataset:
         if isinstance(index, int | np.integer):
             return self.inputs[index], None if labels is None else labels.item()
         names = self.names and np.array(self.names)[index].tolist()
-        return Dataset(self.inputs[index], labels, layout=self.layout, names=names)
+        return self.with_samples(self.inputs[index], labels, names)
+
+    def with_samples(
+        self, inputs: Array, labels: Array | None = None, names: Sequence[str] | None = None
+    ) -> Dataset:
+        """Other samples from the same source."""
+        return Dataset(
+            inputs,
+            labels,
+            layout=self.layout,
+            names=names,
+            feature_names=self.feature_names,
+            source=self.source,
+        )
 
     def __repr__(self) -> str:
         inputs, labels = self.inputs, "no labels"

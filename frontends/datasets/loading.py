@@ -43,6 +43,7 @@ def load_dataset(
     if isinstance(source, str) and name in NAMED_DATASETS and not path.exists():
         return NamedDataset(name, split or "test")
     if isinstance(labels, str | os.PathLike):
+        # The column is one of the labels' table, unless the samples have a table of their own.
         if _suffix(Path(labels)) in _TABLE_SUFFIXES and _suffix(path) not in _TABLE_SUFFIXES:
             labels, label_column = read_label_list(Path(labels), label_column), None
         else:
@@ -51,6 +52,7 @@ def load_dataset(
         raise InputError(f"{path}: label_column applies only to a table, such as a .csv file")
 
     names: list[str] | None = None
+    headings: list[str] | None = None
     own_labels: ArrayLike | None = None
     if path.is_dir():
         inputs, own_labels, names = read_folder(_subfolder(path, split))
@@ -62,7 +64,7 @@ def load_dataset(
         names = [path.name]
     elif _suffix(path) in _TABLE_SUFFIXES:
         unlabelled = labels is not None and label_column is None
-        inputs, own_labels = read_samples(path, "none" if unlabelled else label_column)
+        inputs, own_labels, headings = read_samples(path, "none" if unlabelled else label_column)
         layout = layout or TABLE
     else:
         inputs, own_labels = pick_arrays(read_named_arrays(path, _suffix(path)), split, path)
@@ -73,7 +75,9 @@ def load_dataset(
     if final is not None and np.size(final) == 1 and np.shape(inputs)[:1] != (1,):
         inputs = inputs[None]  # one sample, saved without an axis to count it
     try:
-        return Dataset(inputs, final, layout=layout, names=names)
+        return Dataset(
+            inputs, final, layout=layout, names=names, feature_names=headings, source=str(path)
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -86,7 +90,7 @@ class NamedDataset(Dataset):
         if self.split not in ("train", "test"):
             raise InputError(f"{name} has no split {split!r}; choose train or test")
         data = load_dataset(fetch(f"datasets/{name}/{name}_int_{self.split}.mat"))
-        super().__init__(data.inputs, data.labels, layout="NHWC")
+        super().__init__(data.inputs, data.labels, layout="NHWC", source=f"{name} {self.split}")
 
     @cached_property
     def train(self) -> Dataset:

@@ -17,9 +17,13 @@ _SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _CHOOSE = "name the column of labels with label_column= (--label-column), or pass 'none'"
 
 
-def read_samples(path: Path, label_column: str | int | None) -> tuple[Array, Array | None]:
+def read_samples(
+    path: Path, label_column: str | int | None
+) -> tuple[Array, Array | None, list[str] | None]:
+    """The inputs, and any labels and headings of the inputs' columns."""
     table = read_table(path)
-    headings, lines = _split_headings(table, label_column)
+    spelled, lines = _split_headings(table, label_column)
+    headings = list(map(column_name, spelled))
     numbers = table.numbers(set(chain.from_iterable(line.cells for line in lines)))
     values = np.array([list(map(numbers.get, line.cells)) for line in lines], np.float64)
     columns = list(range(values.shape[1]))
@@ -31,14 +35,15 @@ def read_samples(path: Path, label_column: str | int | None) -> tuple[Array, Arr
     for column in text if headings else ():
         if column != label and any(line.cells[column] for line in lines):
             message = "%s: the column %r holds no numbers and is left out"
-            logging.getLogger("reluproof").warning(message, path, headings[column])
+            logging.getLogger("reluproof").warning(message, path, spelled[column])
             columns.remove(column)
     features = [column for column in columns if column != label]
     inputs = values[:, features]
     for row, column in np.argwhere(~np.isfinite(inputs))[:1]:
         raise _bad_cell(table, lines[row], features[column], "a finite number")
     labels = None if label is None else _labels(table, lines, label, values[:, label])
-    return inputs.astype(np.uint8) if _looks_like_pixels(inputs) else inputs, labels
+    inputs = inputs.astype(np.uint8) if _looks_like_pixels(inputs) else inputs
+    return inputs, labels, [spelled[column] for column in features] if spelled else None
 
 
 def read_label_list(path: Path, label_column: str | int | None) -> Array:
@@ -72,15 +77,21 @@ def _split_headings(table: Table, label_column: str | int | None) -> tuple[list[
             if is_full:
                 break
             continue  # a title with a number in it only if a heading follows
-        start, names = index + 1, [column_name(cell) for cell in cells]
+        start = index + 1
         # Of several heading lines (groups, names, units), the one that names the labels counts.
-        if is_full and not wanted.intersection(headings):
-            headings = names
+        if is_full and not wanted.intersection(map(column_name, headings)):
+            headings = cells
     lines = table.lines[start:]
     if not lines:
         raise InputError(f"{table.name}: no line holds a sample's numbers")
     if column_name(lines[-1].cells[0]) in _SUMMARIES:
         raise InputError(f"{table.name}, line {lines[-1].number}: remove this row of totals")
+    surplus = [line for line in lines if is_number(line.cells[-1])] if "" in headings[-1:] else []
+    for line in surplus[:1]:
+        raise InputError(
+            f"{table.name}, line {line.number}: there are more cells than headings; "
+            "if numbers have decimal commas, separate the cells with semicolons"
+        )
     return headings, lines
 
 

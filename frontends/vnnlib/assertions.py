@@ -6,6 +6,8 @@ from collections.abc import Callable
 from fractions import Fraction
 from itertools import pairwise
 
+from reluproof.frontends.limits import MAX_CASES
+from reluproof.frontends.vnnlib.cases import too_large
 from reluproof.frontends.vnnlib.formula import (
     All,
     AnyOf,
@@ -43,8 +45,10 @@ def read_formula(expression: Expression, lookup: Lookup, negated: bool = False) 
         case ["=>", premise, conclusion]:
             return read_formula(["or", ["not", premise], conclusion], lookup, negated)
         case ["and" | "or" as connective, *operands] if operands:
-            parts = [read_formula(operand, lookup, negated) for operand in operands]
-            return join(All if (connective == "and") != negated else AnyOf, parts)
+            kind = All if (connective == "and") != negated else AnyOf
+            if kind is AnyOf and len(operands) > MAX_CASES:
+                raise too_large(MAX_CASES, "cases")
+            return join(kind, [read_formula(operand, lookup, negated) for operand in operands])
         case [str(word), *operands] if (relation := _SYNONYMS.get(word, word)) in _OPPOSITE:
             if len(operands) < 2 or (relation == "!=" and len(operands) > 2):
                 raise InputError(f"{show(expression)} should compare two terms")

@@ -128,19 +128,19 @@ def _measure(formula: Formula) -> _Size:
             cases *= part.cases
             boxes = min((boxes + 1) * (part.boxes + 1) - 1, cases)
         if cases > MAX_CASES:
-            raise _too_large(MAX_CASES, "cases")
+            raise too_large(MAX_CASES, "cases")
     return _Size(cases, boxes, comparisons, rows, reads_inputs)
 
 
 def _check_size(size: _Size, inputs: int, outputs: int) -> None:
     if size.comparisons > MAX_EXPANDED_COMPARISONS:
-        raise _too_large(MAX_EXPANDED_COMPARISONS, "comparisons")
+        raise too_large(MAX_EXPANDED_COMPARISONS, "comparisons")
     width = outputs + inputs * size.reads_inputs
     if 2 * size.boxes * inputs + size.rows * width > MAX_EXPANDED_ENTRIES:
-        raise _too_large(MAX_EXPANDED_ENTRIES, "numbers")
+        raise too_large(MAX_EXPANDED_ENTRIES, "numbers")
 
 
-def _too_large(limit: int, what: str) -> InputError:
+def too_large(limit: int, what: str) -> InputError:
     return InputError(
         f"the query multiplies out to more than the limit of {limit:,} {what}; "
         "split it into several queries"

@@ -34,7 +34,7 @@ def _limited(number: Fraction) -> Fraction:
 
 def nearest_float(number: Number) -> float:
     """The nearest float64, which is off by at most one unit roundoff, relatively."""
-    size = abs(number)
+    size = max(number, -number)
     if size > sys.float_info.max or (size < sys.float_info.min and float(number) != number):
         raise InputError("a number is outside the range of float64; rescale the comparison")
     return float(number)

@@ -70,7 +70,7 @@ class DroppedHead:
         if (outputs := self._sample_of(factors)) is None:
             return None
         # Each output is its logit less one common term, which cancels if the factors sum to 0.
-        if sum(map(Fraction, factors.values())) == 0:
+        if sum(Fraction(factor) for factor in factors.values()) == 0:
             return row
         if len(factors) < len(row.terms) or self.width < 2:
             return None

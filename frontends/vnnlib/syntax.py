@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
-from reluproof.frontends.limits import check_nesting
+from reluproof.frontends.limits import MAX_STATEMENT_TOKENS, check_nesting
 from reluproof.ir.errors import InputError
 
 Expression = str | list["Expression"]
@@ -49,7 +50,8 @@ class Source:
 
     def _expression(self, start: int) -> tuple[Expression, int]:
         stack: list[list[Expression]] = []
-        for token in _TOKEN.finditer(self.text, start):
+        tokens = _TOKEN.finditer(self.text, start)
+        for token in islice(tokens, MAX_STATEMENT_TOKENS):
             word = token[0]
             if word == "(":
                 stack.append([])
@@ -65,6 +67,11 @@ class Source:
             else:
                 finished = stack.pop()
                 stack[-1].append(finished)
+        if next(tokens, None):
+            raise InputError(
+                f"{self.place(start)}: the statement is longer than the limit of "
+                f"{MAX_STATEMENT_TOKENS:,} words and brackets; split it into several queries"
+            )
         raise InputError(f"{self.place(start)}: a bracket is never closed; is the file cut short?")
 
 

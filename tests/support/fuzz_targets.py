@@ -1,0 +1,98 @@
+"""Each parser that we wrote, as a function of bytes that may raise only InputError."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import reluproof as rp
+from reluproof.frontends.instances import read_instances
+from reluproof.frontends.vnnlib import bind, read_property
+from support.query_files import query_text, within, write
+from support.small_networks import random_chain
+
+PLAIN = random_chain([2, 3, 2])
+HEADED = [random_chain([2, 2], head=head) for head in ("softmax", "log_softmax", "sigmoid")]
+
+
+class Target(NamedTuple):
+    suffix: str
+    read: Callable[[Path], object]
+    seeds: Callable[[Path], list[bytes]]  # may leave companion files in the folder
+
+    def run(self, folder, content):
+        path = folder / f"input{self.suffix}"
+        path.write_bytes(content)
+        with suppress(rp.InputError):
+            self.read(path)
+
+
+def read_vnnlib(path):
+    written = read_property(path)
+    for network in PLAIN, *HEADED:
+        with suppress(rp.UnsupportedError):
+            for case in bind(written, network).query.cases:
+                assert np.isfinite(case.constraints.limit).all()
+                assert np.isfinite(case.constraints.on_output).all()
+                assert not np.isnan([case.region.lower, case.region.upper]).any()
+
+
+def vnnlib_seeds(folder):
+    outputs = "(or (and (< Y_0 (* 2 Y_1)) (!= Y_0 0.3)) (not (>= (/ Y_1 3) -1e-3)))"
+    version_2 = """(vnnlib-version <2.0>) ; a comment
+        (declare-network f (declare-input X real [1,2]) (declare-output Y float64 [2]))
+        (assert (<= X[0,0] 1.5)) (assert (=> (== X[0,1] 2) (> (- Y[0] (+ Y[1] X[0,0])) 0)))"""
+    version_1 = query_text(2, 2, "(<= X_1 0.5)", within(-1, 1), "(<= (* 3 X_0) (- 1 X_1))", outputs)
+    return [version_1.encode(), version_2.encode()]
+
+
+def read_network(path):
+    network = rp.load_network(path)
+    if network.input_size < 10**4:
+        assert network(np.zeros((1, *network.input_shape))).size == network.output_size
+
+
+def nnet_seeds(folder):
+    header = "// a comment\n2,2,1,2,\n2,2,1,\n0,\n-1,0,\n1,9,\n0,4,7,\n2,9,3,\n"
+    return [(header + "1,-2,\n3e-1,4,\n0.5,\n-1,\n1,1,\n0,\n").encode()]
+
+
+def native_seeds(folder):
+    layers = [
+        rp.Conv2d(np.ones((2, 2, 1, 2)), np.zeros(2)),
+        rp.ReLU(),
+        rp.MaxPool((1, 2, 2, 1)),
+        rp.Flatten(),
+        rp.Linear(np.ones((8, 3)), np.zeros(3)),
+    ]
+    seeds = []
+    for name, network in ("a", rp.Sequential(layers, input_shape=(4, 4, 1))), ("b", PLAIN):
+        rp.save_network(network, path := folder / f"{name}.json")
+        seeds.append(json.dumps(json.loads(path.read_text())).encode())
+    return seeds
+
+
+def certificate_seeds(folder):
+    text = query_text(2, 2, within(-1, 1), within(-1, 1, index=1), "(>= Y_0 9)")
+    path = folder / "seed.cert"
+    rp.verify_query(write(folder / "seed.vnnlib", text), PLAIN, certificate=path)
+    return [path.read_bytes()]
+
+
+TARGETS = {
+    "vnnlib": Target(".vnnlib", read_vnnlib, vnnlib_seeds),
+    "nnet": Target(".nnet", read_network, nnet_seeds),
+    "native": Target(".json", read_network, native_seeds),
+    "certificate": Target(
+        ".cert", lambda path: rp.check_certificate(path, PLAIN), certificate_seeds
+    ),
+    "dataset": Target(
+        ".csv", rp.load_dataset, lambda _: [b'Title\n;a;b;label\n0;1,5;"2";cat\n', b"1,0.5,2e3\n"]
+    ),
+    "instances": Target(
+        ".csv", read_instances, lambda _: [b"sep=;\nmodel;query;time\na.onnx;b.vnnlib;1,5\n"]
+    ),
+}
