@@ -24,7 +24,8 @@ _ALIASES = {"strong": "strongbranching", "msg": "loglevel"}  # PuLP's names
 _DEFAULTS = {
     # Preprocessing has called feasible programs infeasible.
     "preprocess": "off",
-    "loglevel": "1",
+    # On ReLU encodings the cuts cost several times what they save.
+    "cuts": "off",
 }
 # These keep their values whatever the user asks for.
 _FIXED = {

@@ -107,8 +107,9 @@ def _finds(
     solution = _solve(backend, program, minimum, settings)
     _require_optimum(program, solution, minimum)
     if Capability.DUALS in backend.capabilities and not program.integer.any():
-        _require(np.shape(solution.duals) == program.row_lower.shape, "it gave no dual per row")
-        proved = dual_bound(program, np.asarray(solution.duals))
+        duals = np.asarray(solution.duals)
+        _require(duals.shape == program.row_lower.shape, "it gave no dual per row")
+        proved = dual_bound(program, duals)
         _require(proved >= minimum - _gap(minimum), f"its duals prove {proved}, not {minimum}")
 
 

@@ -66,7 +66,8 @@ def _with_time_limit(settings: Settings) -> Settings:
     seconds = options.pop("time_limit")
     if seconds is not None and not (isinstance(seconds, Real) and float(seconds) >= 0):
         raise InputError(f"the solver option time_limit is {seconds!r}; give seconds, from 0 up")
-    return replace(settings, deadline=settings.deadline.within(seconds), options=options)
+    deadline = settings.deadline.within(None if seconds is None else float(seconds))
+    return replace(settings, deadline=deadline, options=options)
 
 
 def _well_formed(claim: Any, program: Program) -> Solution:

@@ -21,7 +21,6 @@ _STATUSES = {
     "kObjectiveTarget": SolveStatus.STOPPED,
 }
 _ROW_WISE, _MINIMISE, _TRIANGULAR, _FEASIBLE = 2, 1, 1, 2
-_DUAL_SIMPLEX, _PRIMAL_SIMPLEX = 1, 4
 # Most LPs end well within this time, and so never pay for a thread and callbacks.
 _UNSUPERVISED_SECONDS = 0.2
 
@@ -95,13 +94,13 @@ def _solve_mip(program: Program, settings: Settings) -> Solution:
     highs.setOptionValue("time_limit", settings.deadline.remaining)
     run = SupervisedRun(highs, settings)
     if not run.finish():
-        return Solution(SolveStatus.TIME_LIMIT, run.point, _finite_or_none(run.bound))
+        return Solution(SolveStatus.TIME_LIMIT, run.point, _proven(run.bound))
     (status, message), info = _status(highs), highs.getInfo()
     found = info.primal_solution_status == _FEASIBLE
     return Solution(
         status,
         np.array(highs.getSolution().col_value) if found else None,
-        math.inf if status is SolveStatus.INFEASIBLE else _finite_or_none(info.mip_dual_bound),
+        math.inf if status is SolveStatus.INFEASIBLE else _proven(info.mip_dual_bound),
         message=message,
         nodes=max(info.mip_node_count, 0),
         simplex_iterations=max(info.simplex_iteration_count, 0),
@@ -109,7 +108,8 @@ def _solve_mip(program: Program, settings: Settings) -> Solution:
     )
 
 
-def _finite_or_none(bound: float) -> float:
+def _proven(bound: float) -> float:
+    """Only the status may say that a program is infeasible."""
     return bound if math.isfinite(bound) else -math.inf
 
 
@@ -123,6 +123,8 @@ def _solve_qp(program: Program, settings: Settings) -> Solution:
     status = highs.passHessian(len(curved), int(starts[-1]), _TRIANGULAR, starts, *entries)
     _require(status, "load the quadratic cost")
     highs.setOptionValue("qp_regularization_value", 0.0)
+    # The active-set method can cycle, and nothing interrupts it.
+    highs.setOptionValue("qp_iteration_limit", 1000 + 20 * sum(program.matrix.shape))
     highs.setOptionValue("time_limit", settings.deadline.remaining)
     if not SupervisedRun(highs, settings).finish():
         return Solution(SolveStatus.TIME_LIMIT)
@@ -135,7 +137,11 @@ def _solve_qp(program: Program, settings: Settings) -> Solution:
 
 
 class _WarmModel:
-    """One thread's HiGHS object for LPs, and what it holds."""
+    """One thread's HiGHS object for LPs, and what it holds.
+
+    The dual simplex method serves even when only the cost changes: every column is bounded, so
+    bound flips restore dual feasibility, where the primal method would pivot once for each input.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.options = dict(settings.options)
@@ -146,7 +152,6 @@ class _WarmModel:
         """Load the program, keeping the basis if the matrix is the same, and say whether it was."""
         highs, held = self.highs, self._held
         warm = held is not None and held.matrix is program.matrix
-        strategy = _DUAL_SIMPLEX
         if held is None or not warm:
             _load(highs, program)
         else:
@@ -161,10 +166,6 @@ class _WarmModel:
                     _require(change(len(at), at, *(part[at] for part in values)), "change the LP")
             if held.offset != program.offset:
                 _require(highs.changeObjectiveOffset(program.offset), "change the LP")
-            if not (columns.any() or rows.any()):
-                strategy = _PRIMAL_SIMPLEX  # the last point is still feasible
-        if "simplex_strategy" not in self.options:
-            highs.setOptionValue("simplex_strategy", strategy)
         # Copies, since a caller may write the next program into the same arrays.
         vectors = ("cost", "lower", "upper", "row_lower", "row_upper")
         self._held = replace(program, **{name: getattr(program, name).copy() for name in vectors})

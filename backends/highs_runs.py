@@ -4,6 +4,7 @@ HiGHS holds signals back until it returns, and reads its clock only now and then
 thread of its own, while the caller waits where a signal can reach it.
 """
 
+import atexit
 import math
 import threading
 from typing import Any
@@ -12,8 +13,19 @@ import numpy as np
 
 from reluproof.backends.contract import Settings
 from reluproof.ir.arrays import Array
+from reluproof.ir.deadline import Deadline
 
 _GRACE_SECONDS = 0.25  # to stop by itself before it is left behind
+_THREAD_NAME = "reluproof-highs"
+
+
+@atexit.register
+def _let_runs_wind_down() -> None:
+    """A callback into an interpreter that is shutting down would crash it."""
+    deadline = Deadline.after(1)
+    for thread in threading.enumerate():
+        if thread.name == _THREAD_NAME:
+            thread.join(deadline.remaining)
 
 
 class SupervisedRun:
@@ -34,15 +46,12 @@ class SupervisedRun:
         highs.cbMipImprovingSolution.subscribe(self._on_incumbent)
         limit = self._settings.deadline.remaining + _GRACE_SECONDS
         try:
-            threading.Thread(target=self._run, args=(done,), name="HiGHS").start()
-            return self._wait(done, limit)
+            threading.Thread(target=self._run, args=(done,), name=_THREAD_NAME, daemon=True).start()
+            finished = done.wait(min(limit, threading.TIMEOUT_MAX))
         finally:
             if not done.is_set():
                 self._cancelled = True
                 highs.setOptionValue("time_limit", 0.0)  # for the phases that have no callback
-
-    def _wait(self, done: threading.Event, seconds: float) -> bool:
-        finished = done.wait(min(seconds, threading.TIMEOUT_MAX))
         if self._error is not None:
             raise self._error
         return finished

@@ -108,7 +108,7 @@ def _products(operator: Operator, vector: Dyadic, absolute: bool) -> Iterator[Dy
 
 def _vector_digits(vector: Dyadic, bits: int) -> tuple[Array, int]:
     """Signed digits in base 2**bits, the lowest first, and the exponent of the lowest."""
-    sizes = abs(vector.integers)
+    sizes: Array = np.abs(vector.integers)
     used = int(np.bitwise_or.reduce(sizes))
     unused = (used & -used).bit_length() - 1
     shifts = range(unused, used.bit_length(), bits)

@@ -72,7 +72,7 @@ def _geometry(conv: Conv) -> tuple[tuple[int, ...], ...]:
 
 @lru_cache(maxsize=64)
 def _cells(geometry: tuple[tuple[int, ...], ...]) -> Array:
-    """(channels, kernel cells, positions): the input read there, or one past the end for padding."""
+    """(channels, kernel cells, positions): the input read there; one past the end is padding."""
     (channels, *image), kernel, strides, pads, dilations = geometry
     coordinates = []
     for axis in (0, 1):

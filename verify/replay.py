@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,7 @@ from reluproof.ir.arrays import Array
 from reluproof.ir.metadata import OnnxSource
 from reluproof.ir.network import Network
 
-_sessions: WeakKeyDictionary[OnnxSource, dict[bool, Any]] = WeakKeyDictionary()
+_runtimes: WeakKeyDictionary[OnnxSource, list[Any]] = WeakKeyDictionary()
 
 
 class Replay(NamedTuple):
@@ -32,10 +33,10 @@ def replays(network: Network, point: Array) -> Iterator[Replay]:
         precisions.append(network.metadata.dtype)
     for precision in dict.fromkeys(precisions):
         feed = _feed(source, _normalised(network, point, precision))
-        optimised = _session(source, True)
-        yield _run(optimised, source, feed)
-        if (as_written := _session(source, False)) is not optimised:
-            yield _run(as_written, source, feed)
+        if source not in _runtimes:
+            _runtimes[source] = _working_runtimes(source, feed)
+        for runtime in _runtimes[source]:
+            yield _run(runtime, source, feed)
 
 
 def replay_outputs(network: Network, point: Array) -> tuple[Array, ...] | None:
@@ -63,36 +64,31 @@ def _feed(source: OnnxSource, flat: Array) -> dict[str, Array]:
     return feed
 
 
-def _run(session: Any, source: OnnxSource, feed: dict[str, Array]) -> Replay:
+def _run(runtime: Any, source: OnnxSource, feed: dict[str, Array]) -> Replay:
     names = list(dict.fromkeys([*source.logits, *(tensor.name for tensor in source.outputs)]))
     values = {
         name: value if source.copies == 1 else value[: len(value) // source.copies]
-        for name, value in zip(names, session.run(names, feed), strict=True)
+        for name, value in zip(names, runtime.run(names, feed), strict=True)
     }
     logits = np.concatenate([np.ravel(values[name]) for name in source.logits], dtype=np.float64)
     return Replay(logits, tuple(values[tensor.name] for tensor in source.outputs))
 
 
-def _session(source: OnnxSource, optimised: bool) -> Any:
-    sessions = _sessions.setdefault(source, {})
-    if optimised not in sessions:
-        import onnxruntime
-        from onnxruntime.capi import onnxruntime_pybind11_state as errors
+def _working_runtimes(source: OnnxSource, feed: dict[str, Array]) -> list[Any]:
+    import onnxruntime
 
+    levels, sessions = onnxruntime.GraphOptimizationLevel, []
+    for level in (levels.ORT_ENABLE_ALL, levels.ORT_DISABLE_ALL):
         options = onnxruntime.SessionOptions()
+        options.graph_optimization_level, options.log_severity_level = level, 4
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
-        if not optimised:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        try:
-            sessions[optimised] = onnxruntime.InferenceSession(
-                source.model, options, providers=["CPUExecutionProvider"]
-            )
-        except (errors.NotImplemented, errors.Fail, errors.InvalidGraph, errors.InvalidArgument):
-            # It lacks a kernel, such as Conv in float64, or the model's opset is too new for it.
-            from onnx.reference import ReferenceEvaluator
+        # It lacks some kernels, such as Conv in float64, and its errors share no narrower base.
+        with suppress(Exception):
+            session = onnxruntime.InferenceSession(source.model, options, ["CPUExecutionProvider"])
+            _run(session, source, feed)
+            sessions.append(session)
+    if sessions:
+        return sessions
+    from onnx.reference import ReferenceEvaluator
 
-            evaluator = ReferenceEvaluator(source.model)
-            sessions.setdefault(not optimised, evaluator)
-            sessions[optimised] = evaluator
-    return sessions[optimised]
+    return [ReferenceEvaluator(source.model)]
