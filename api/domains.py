@@ -28,7 +28,7 @@ def is_default(domain: Domain) -> bool:
 
 def span(lower: Any, upper: Any) -> str:
     """An interval for people, or the envelope of one interval per input."""
-    varies = len(np.unique(lower)) + len(np.unique(upper)) > 2
+    varies = np.min(lower) != np.max(lower) or np.min(upper) != np.max(upper)
     return f"[{np.min(lower):g}, {np.max(upper):g}]" + (" (per input)" if varies else "")
 
 
