@@ -15,7 +15,7 @@ _TUNING = frozenset(
     greedyHeuristic heuristics knapsackCuts liftAndProjectCuts localTreeSearch logLevel maxNodes
     maxSolutions mixedIntegerRoundingCuts nodeStrategy passCuts passFeasibilityPump passTreeCuts
     perturbation preprocess presolve primalPivot probingCuts proximitySearch randomCbcSeed
-    randomSeed reduceAndSplitCuts rens rins roundingHeuristic scaling strategy strongBranching
+    randomSeed reduceAndSplitCuts rens rins roundingHeuristic strategy strongBranching
     trustPseudoCosts twoMirCuts zeroHalfCuts
     """.lower().split()
 )
@@ -35,6 +35,8 @@ _FIXED = {
     "integertolerance": "1e-9",
     "primaltolerance": "1e-9",
     "dualtolerance": "1e-9",
+    # Small entries skew CBC's own scaling, and its optima then come out too high.
+    "scaling": "off",
     "timemode": "elapsed",
 }
 _IGNORED = frozenset({*_FIXED, "gaprel", "gapabs", "threads"})

@@ -29,6 +29,8 @@ _DEFAULTS = {
     # These sub-MIPs cost more than they find on ReLU encodings.
     "mip_heuristic_run_rins": False,
     "mip_heuristic_run_rens": False,
+    # Nothing interrupts it, so it would hold a core for seconds after a time limit.
+    "mip_heuristic_run_feasibility_jump": False,
 }
 # With these HiGHS solves another problem than it was given, or reports a false bound.
 _REFUSED = frozenset(
