@@ -9,13 +9,14 @@ import re
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from reluproof.backends.cbc_options import check_accepted, option_arguments
-from reluproof.backends.contract import Capability, Settings, Solution, SolveStatus
+from reluproof.backends.contract import POLL_SECONDS, Capability, Settings, Solution, SolveStatus
 from reluproof.backends.files import column_names, mps_text
 from reluproof.backends.inspection import dual_bound, is_feasible, objective_value
 from reluproof.ir.arrays import Array
@@ -95,13 +96,14 @@ def _run(
     program: Program, settings: Settings, commands: list[str], start: Array | None = None
 ) -> Solution:
     """CBC's verdict and values. Its bound is left out: after a limit, it can be false."""
-    options, deadline = option_arguments(settings.options), settings.deadline
+    options = option_arguments(settings.options)
     program = replace(program, offset=0.0, names=None)
     with tempfile.TemporaryDirectory(prefix="reluproof-") as name:
         folder = Path(name)
         with (folder / "program.mps").open("w", encoding="ascii") as file:
             for piece in mps_text(program):
-                deadline.check()
+                if settings.out_of_time:
+                    raise OutOfTime
                 file.write(piece)
         if start is not None:
             values = enumerate(zip(column_names(program), start.tolist(), strict=True))
@@ -109,7 +111,7 @@ def _run(
             (folder / "start.txt").write_text("".join(lines), encoding="ascii")
             options += ["-mipstart", "start.txt"]
         results = ["-solution", "verdict.txt", "-saveSolution", "values.bin"]
-        log = _execute(["program.mps", *options], [*commands, *results], folder, deadline)
+        log = _execute(["program.mps", *options], [*commands, *results], folder, settings)
         check_accepted(log)
         if re.search(r"There were -?\d+ errors on input", log):
             raise RuntimeError("CBC could not read the program")
@@ -134,17 +136,18 @@ def _run(
     if verdict in ("Infeasible", "Integer infeasible"):
         return replace(counts, status=SolveStatus.INFEASIBLE, bound=math.inf)
     incumbent = point if is_feasible(program, point, 1e-7) else None
-    if verdict.startswith("Stopped on time") or deadline.expired:
+    if verdict.startswith("Stopped on time") or settings.out_of_time:
         return replace(counts, status=SolveStatus.TIME_LIMIT, point=incumbent)
     if "-maxSolutions" in commands and "Stopped on solution limit" in log:
         return replace(counts, status=SolveStatus.STOPPED, point=incumbent)
     return replace(counts, point=incumbent, message=f"CBC ended with {verdict!r}")
 
 
-def _execute(setup: list[str], commands: list[str], folder: Path, deadline: Deadline) -> str:
+def _execute(setup: list[str], commands: list[str], folder: Path, settings: Settings) -> str:
     """Run CBC in `folder`, whose path may hold anything, and return its log."""
     from pulp import PULP_CBC_CMD
 
+    deadline = settings.deadline
     deadline.check()
     limit = ["-seconds", repr(deadline.remaining)] if deadline.remaining < 1e6 else []
     with subprocess.Popen(
@@ -157,17 +160,21 @@ def _execute(setup: list[str], commands: list[str], folder: Path, deadline: Dead
         errors="replace",
     ) as process:
         try:
-            log, _ = process.communicate(
-                timeout=deadline.remaining + _GRACE_SECONDS if limit else None
-            )
-        except subprocess.TimeoutExpired:
-            raise OutOfTime from None
+            log = _log_at_exit(process, settings)
         finally:
             process.kill()
             process.wait()
     if process.returncode:
         raise RuntimeError(f"CBC died with exit status {process.returncode}")
     return log
+
+
+def _log_at_exit(process: subprocess.Popen[str], settings: Settings) -> str:
+    limit = Deadline(settings.deadline.at + _GRACE_SECONDS)
+    while not (limit.expired or settings.cancelled):
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=POLL_SECONDS)[0]
+    raise OutOfTime
 
 
 def _count(pattern: str, log: str) -> int | None:

@@ -7,6 +7,7 @@ directly, since `guarded.solve` would hide the faults that they look for.
 import copy
 import math
 import sys
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -227,6 +228,16 @@ def keeps_the_deadline(backend: Backend) -> None:
         overshoot = time.monotonic() - deadline.at
         _require(overshoot <= _OVERSHOOT_SECONDS, f"it came back {overshoot:.1f} s late")
         _require_status(solution, SolveStatus.TIME_LIMIT)
+
+
+@_check
+def stops_when_cancelled(backend: Backend) -> None:
+    cancel, seconds = threading.Event(), 0.1
+    threading.Timer(seconds, cancel.set).start()
+    deadline = Deadline.after(seconds + _OVERSHOOT_SECONDS)
+    solution = _solve(backend, samples.market_split()[0], 0.0, Settings(deadline, cancel=cancel))
+    _require(not deadline.expired, "it went on after `cancel` was set")
+    _require_status(solution, SolveStatus.TIME_LIMIT)
 
 
 @_check

@@ -2,6 +2,7 @@
 
 import enum
 import math
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
@@ -9,6 +10,8 @@ from typing import Any, Protocol, runtime_checkable
 from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.program import Program
+
+POLL_SECONDS = 0.05  # how often a backend that waits for its solver looks at `Settings.cancel`
 
 
 class Capability(enum.Enum):
@@ -29,13 +32,23 @@ class SolveStatus(enum.StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """A backend must keep the deadline and apply `options`; the other fields are hints."""
+    """A backend must keep `deadline`, `options` and `cancel`; the other fields are hints."""
 
     deadline: Deadline = field(default_factory=Deadline)
     options: Mapping[str, Any] = field(default_factory=dict)  # in the solver's own vocabulary
     start: Array | None = None  # a point that may be feasible
     stop_at_value: float | None = None  # any point at least this good will do
     stop_at_bound: float | None = None  # any proven bound at least this high will do
+    # Once set, time has run out. Ctrl-C reaches the main thread alone, which passes it on so.
+    cancel: threading.Event | None = None
+
+    @property
+    def cancelled(self) -> bool:
+        return self.cancel is not None and self.cancel.is_set()
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.cancelled or self.deadline.expired
 
 
 @dataclass(frozen=True, eq=False)

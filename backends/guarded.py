@@ -25,20 +25,20 @@ def solve(backend: Backend, program: Program, settings: Settings) -> Solution:
     The option "time_limit" is in seconds for this solve, and works with every backend.
     """
     settings = _with_time_limit(settings)
-    if settings.deadline.expired:
+    if settings.out_of_time:
         return Solution(SolveStatus.TIME_LIMIT, message="no time was left for the solver")
     if program.quadratic is not None and Capability.QUADRATIC not in backend.capabilities:
         return Solution(SolveStatus.UNKNOWN, message=f"{backend.name} has no quadratic programs")
     try:
         claim = backend.solve(prepared(program), settings)
-        late = settings.deadline.expired
+        late = settings.out_of_time
         solution = _well_formed(claim, program)
     except InputError:
         raise
     except UnsafeProgram as error:
         return Solution(SolveStatus.UNKNOWN, message=f"{backend.name} was not asked: {error}")
     except (Exception, SystemExit) as error:
-        status = SolveStatus.TIME_LIMIT if settings.deadline.expired else SolveStatus.UNKNOWN
+        status = SolveStatus.TIME_LIMIT if settings.out_of_time else SolveStatus.UNKNOWN
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         return Solution(status, message=f"{backend.name} failed with {cause}")
 

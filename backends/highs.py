@@ -181,7 +181,7 @@ class _WarmModel:
             # Other code on this thread may have started HiGHS with another number of threads.
             highs.resetGlobalScheduler(True)
             highs.run()
-        if _status(highs)[0] is SolveStatus.TIME_LIMIT and not settings.deadline.expired:
+        if _status(highs)[0] is SolveStatus.TIME_LIMIT and not settings.out_of_time:
             highs.setOptionValue("time_limit", highs.getRunTime() + settings.deadline.remaining)
             if not SupervisedRun(highs, settings).finish():
                 return None

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from reluproof.backends.contract import Settings
+from reluproof.backends.contract import POLL_SECONDS, Settings
 from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
 
@@ -44,17 +44,19 @@ class SupervisedRun:
         highs.cbIpmInterrupt.subscribe(self._on_iteration)
         highs.cbMipInterrupt.subscribe(self._on_progress)
         highs.cbMipImprovingSolution.subscribe(self._on_incumbent)
-        limit = self._settings.deadline.remaining + _GRACE_SECONDS
+        limit = Deadline(self._settings.deadline.at + _GRACE_SECONDS)
         try:
             threading.Thread(target=self._run, args=(done,), name=_THREAD_NAME, daemon=True).start()
-            finished = done.wait(min(limit, threading.TIMEOUT_MAX))
+            while not done.wait(POLL_SECONDS):
+                if limit.expired or self._settings.cancelled:
+                    return False
         finally:
             if not done.is_set():
                 self._cancelled = True
                 highs.setOptionValue("time_limit", 0.0)  # for the phases that have no callback
         if self._error is not None:
             raise self._error
-        return finished
+        return True
 
     def _run(self, done: threading.Event) -> None:
         try:

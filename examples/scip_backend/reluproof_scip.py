@@ -1,15 +1,15 @@
 """SCIP as a reluproof backend, through PySCIPOpt."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 
 import numpy as np
 from pyscipopt import SCIP_PARAMSETTING, Model, Variable, quicksum
 from pyscipopt.scip import ExprCons
 
-from reluproof.backends.contract import Capability, Settings, Solution, SolveStatus
-from reluproof.ir.deadline import Deadline, OutOfTime
+from reluproof.backends.contract import POLL_SECONDS, Capability, Settings, Solution, SolveStatus
+from reluproof.ir.deadline import OutOfTime
 from reluproof.ir.errors import InputError
 from reluproof.ir.program import Program
 
@@ -20,6 +20,7 @@ _STATUSES = {
     "primallimit": SolveStatus.STOPPED,
     "duallimit": SolveStatus.STOPPED,
     "timelimit": SolveStatus.TIME_LIMIT,
+    "userinterrupt": SolveStatus.TIME_LIMIT,
 }
 # Set after the user's options, so that none can loosen them.
 _FIXED = {
@@ -40,7 +41,7 @@ class ScipBackend:
     def solve(self, program: Program, settings: Settings) -> Solution:
         model = _configured(settings)
         try:
-            columns = _load(model, program, settings.deadline)
+            columns = _load(model, program, settings)
         except OutOfTime:
             return Solution(SolveStatus.TIME_LIMIT)
         if settings.start is not None:
@@ -51,11 +52,15 @@ class ScipBackend:
         model.setParam("limits/time", min(settings.deadline.remaining, model.infinity()))
         # On a thread of its own, SCIP leaves this one free to receive Ctrl-C.
         with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(model.optimizeNogil)
             try:
-                pool.submit(model.optimizeNogil).result()
-            except KeyboardInterrupt:
-                model.interruptSolve()
-                raise
+                while not (run.done() or settings.cancelled):
+                    wait([run], POLL_SECONDS)
+            finally:
+                while not run.done():  # SCIP forgets an interrupt that comes as it starts
+                    model.interruptSolve()
+                    wait([run], POLL_SECONDS)
+        run.result()
 
         status, bound = model.getStatus(), model.getDualbound()
         return Solution(
@@ -84,7 +89,7 @@ def _configured(settings: Settings) -> Model:
     return model
 
 
-def _load(model: Model, program: Program, deadline: Deadline) -> list[Variable]:
+def _load(model: Model, program: Program, settings: Settings) -> list[Variable]:
     parts = program.cost, program.lower, program.upper, program.integer
     columns = [
         model.addVar(obj=cost, lb=lower, ub=upper, vtype="I" if whole else "C")
@@ -93,7 +98,8 @@ def _load(model: Model, program: Program, deadline: Deadline) -> list[Variable]:
     model.addObjoffset(program.offset)
     matrix, infinity = program.matrix, model.infinity()
     for row, (start, stop) in enumerate(pairwise(matrix.indptr)):
-        deadline.check()
+        if settings.out_of_time:
+            raise OutOfTime
         entries = zip(matrix.indices[start:stop], matrix.data[start:stop].tolist(), strict=True)
         total = quicksum(value * columns[index] for index, value in entries)
         lower, upper = max(program.row_lower[row], -infinity), min(program.row_upper[row], infinity)

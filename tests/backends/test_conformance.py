@@ -39,6 +39,10 @@ def ignoring_options(program, settings):
     return HighsBackend().solve(program, replace(settings, options={}))
 
 
+def ignoring_cancel(program, settings):
+    return HighsBackend().solve(program, replace(settings, cancel=None))
+
+
 def content_with_a_near_optimum(program, settings):
     best = HighsBackend().solve(program, settings)
     worse = replace(program, upper=program.upper - (best.point.cumsum() == 1) * best.point)
@@ -55,6 +59,7 @@ LIARS = {
         conformance.keeps_the_deadline,
     ),
     "late": (Scripted(sleeping), conformance.keeps_the_deadline),
+    "deaf": (Scripted(ignoring_cancel), conformance.stops_when_cancelled),
     "high bound": (
         tampered(lambda s, _: replace(s, bound=s.bound + 1e-4)),
         conformance.solves_relu_encodings,

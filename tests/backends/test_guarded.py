@@ -1,5 +1,6 @@
 import math
 import sys
+import threading
 import time
 from dataclasses import replace
 
@@ -105,6 +106,15 @@ def test_a_bound_survives_a_time_limit_only_where_the_backend_vouches_for_it():
     claim = Solution(SolveStatus.TIME_LIMIT, bound=0.5)
     assert_proves_nothing(late(claim), SolveStatus.TIME_LIMIT)
     assert late(claim, frozenset({Capability.ANYTIME_BOUND})).bound == 0.5
+
+
+def test_a_claim_made_after_a_cancel_is_discarded():
+    def script(program, settings):
+        settings.cancel.set()
+        return Solution(INFEASIBLE)
+
+    solution = guarded.solve(Scripted(script), PROGRAM, Settings(cancel=threading.Event()))
+    assert_proves_nothing(solution, SolveStatus.TIME_LIMIT)
 
 
 def test_no_solver_runs_after_the_deadline():

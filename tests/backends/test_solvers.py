@@ -3,6 +3,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import highspy
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from reluproof.backends import guarded, highs, samples
 from reluproof.backends.contract import Settings, SolveStatus
 from reluproof.backends.highs_options import configured
-from reluproof.backends.inspection import dual_bound
+from reluproof.backends.inspection import dual_bound, objective_value
 from reluproof.backends.registry import get_backend
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.errors import InputError
@@ -54,6 +55,18 @@ def test_no_option_loosens_the_gap(name, options):
     solution = solve(name, program, options=options)
     assert solution.status is SolveStatus.OPTIMAL
     assert solution.bound == pytest.approx(minimum, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", [51, 58])  # with its own scaling, CBC is over 1e-6 too high
+@pytest.mark.parametrize("options", [{}, {"scaling": "automatic"}])
+def test_small_entries_do_not_lift_cbcs_bound(seed, options):
+    random, shape = np.random.default_rng(seed), (10, 60)
+    matrix = random.normal(size=shape) * 10 ** random.uniform(-8.5, 0, shape)
+    matrix *= random.random(shape) < 0.3
+    cost = random.normal(size=60) * 10 ** random.uniform(-6, 0, 60)
+    program = samples.program(cost, matrix, -0.1, 0.1, -1, 1, np.arange(60) < 4)
+    reached = objective_value(program, solve("highs", program).point)
+    assert solve("cbc", program, options=options).bound == pytest.approx(reached, abs=1e-8)
 
 
 def test_highs_tolerances_can_only_be_tightened():
@@ -117,6 +130,25 @@ def test_highs_sees_a_change_made_in_place():
     assert solve("highs", program).bound == 1
     program.row_lower[0], program.cost[:] = 0.25, 2
     assert solve("highs", program).bound == 0.5
+
+
+def test_each_thread_keeps_its_own_warm_model():
+    together = threading.Barrier(2)
+
+    def bounds(seed, meet=lambda: None):
+        program, found = random_lp(seed, 30, 200), []
+        for cost in np.eye(200)[:15] + program.cost:
+            meet()
+            solution = solve("highs", replace(program, cost=cost))
+            found.append(dual_bound(replace(program, cost=cost), solution.duals))
+            meet()
+            assert solve("highs", replace(program, cost=2 * cost)).simplex_iterations == 0
+        meet()
+        return [*found, solve("highs", samples.relu_sum(seed)[0]).bound]
+
+    with ThreadPoolExecutor(2) as pool:
+        at_once = list(pool.map(lambda seed: bounds(seed, lambda: together.wait(20)), (1, 2)))
+    assert at_once == [pytest.approx(bounds(seed)) for seed in (1, 2)]
 
 
 def test_a_long_lp_goes_on_under_supervision(monkeypatch):
@@ -195,3 +227,13 @@ def test_ctrl_c_ends_a_solve_and_leaves_nothing_behind(name, leftovers):
         signal.signal(signal.SIGINT, previous)
     assert not leftovers() and not deadline.expired
     assert solve(name, small).bound == pytest.approx(minimum)
+
+
+@pytest.mark.parametrize("name", ["highs", "cbc"])
+def test_one_event_cancels_the_solves_of_a_pool(name, leftovers):
+    program, cancel, deadline = samples.market_split()[0], threading.Event(), Deadline.after(30)
+    threading.Timer(0.2, cancel.set).start()
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(solve, name, program, deadline=deadline, cancel=cancel) for _ in "abc"]
+    assert {run.result().status for run in runs} == {SolveStatus.TIME_LIMIT}
+    assert not leftovers() and not deadline.expired

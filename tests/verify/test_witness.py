@@ -1,6 +1,8 @@
 import csv
 import gc
 import math
+import subprocess
+import sys
 import weakref
 from dataclasses import replace
 from decimal import Decimal
@@ -251,3 +253,16 @@ def test_every_export_replays_as_the_checker_evaluates_it(shared):
             assert run.logits == pytest.approx(output, rel=1e-3, abs=1e-3), path
         if network.output_size > 1:
             assert classify(network, point, [output.argmax()]).replayed, path
+
+
+def test_judging_a_convolutional_network_never_imports_scipy(shared, tmp_path):
+    script = """
+import sys, numpy as np, reluproof as rp
+from reluproof.verify import in_ball, judge_classification
+network, x = rp.load_network(sys.argv[1]), np.zeros(784)
+inside = in_ball(x, x, 0.1, np.inf, (0, 1))
+assert judge_classification(network, x, x, inside, [network(x).argmax()], 0, 0).replayed
+assert "scipy" not in sys.modules
+"""
+    model = shared / "mnist" / "wk17a.onnx"
+    subprocess.run([sys.executable, "-c", script, model], cwd=tmp_path, check=True)
