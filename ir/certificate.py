@@ -68,9 +68,8 @@ class Leaves:
 @dataclass(frozen=True, eq=False)
 class ReluTree:
     """Node c is the root for case c. `parent[i]` splits on `neuron[i]` into `child[i]`, where it
-    is inactive, and `child[i] + 1`. A root with no split and no leaf falls to plain bounds."""
+    is inactive, and `child[i] + 1`."""
 
-    lemmas: tuple[Lemmas, ...]
     neurons: Neurons
     parent: Array
     neuron: Array
@@ -80,10 +79,11 @@ class ReluTree:
 
 @dataclass(frozen=True, eq=False)
 class InputTree:
-    """Node 0 is the region's box. Every node is bounded, with its row of `weights` on the rows of
-    the cases. `parent[i]` is then shrunk to `lower[i]` and `upper[i]`, and halved along `axis[i]`
-    into `child[i]` and `child[i] + 1`. Any other node must be left with nothing."""
+    """Node 0 is the region's box. Each of `bounded` is bounded, with its row of `weights` on the
+    rows of the cases. `parent[i]` is then shrunk to `lower[i]` and `upper[i]`, and halved along
+    `axis[i]` into `child[i]` and `child[i] + 1`. Any other node must be left with nothing."""
 
+    bounded: Array
     weights: Array
     parent: Array
     lower: Array
@@ -93,11 +93,21 @@ class InputTree:
 
 
 @dataclass(frozen=True, eq=False)
+class Round:
+    """The bounds of all layers are computed again, inside the last ones and with these lemmas."""
+
+    lemmas: tuple[Lemmas, ...]
+
+
+# The steps that follow the plain bounds on one region. Each may refute some of its cases.
+Proof = tuple[Round | ReluTree | InputTree, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Certificate:
     """No case of `query` has a point, on the network with this digest."""
 
     network: str
     arithmetic: str  # "real", or the float type whose rounding is covered
     query: Query
-    # One for each region of the query; None where plain bounds are enough.
-    trees: tuple[ReluTree | InputTree | None, ...]
+    proofs: tuple[Proof, ...]  # one for each region of the query

@@ -9,6 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from reluproof.ir.arrays import Array
+from reluproof.ir.network import Layer, Network, Term
+from reluproof.ir.operators import Dense
 from reluproof.ir.query import Ball
 
 
@@ -93,6 +95,19 @@ class Reduced:
             z[:, stage] = values[:, :known] @ matrix[stage, :known].T + self.offset[stage]
             values[:, known : self.inputs + stage.stop] = np.maximum(z[:, stage], 0)
         return z, values @ matrix[self.neurons :].T + self.offset[self.neurons :]
+
+    @cached_property
+    def as_network(self) -> Network:
+        """The same map from t to the outputs, but for the errors."""
+        blocks = [*self.stages, slice(self.neurons, None)]
+        columns = [slice(0, self.inputs)]
+        columns += [slice(self.inputs + s.start, self.inputs + s.stop) for s in self.stages]
+        layers = []
+        for index, rows in enumerate(blocks):
+            parts = enumerate(self.matrix[rows, read] for read in columns[: index + 1])
+            terms = tuple(Term(source, Dense(part)) for source, part in parts if part.any())
+            layers.append(Layer(terms, self.offset[rows], relu=index < len(self.stages)))
+        return Network(tuple(layers), (self.inputs,))
 
     def part(self, neurons: Array, rows: Array, signs: Array | float = 1.0) -> Reduced:
         """Keep `neurons`, with `signs * rows` as the outputs. Nothing kept may read the rest."""

@@ -47,6 +47,12 @@ class Boxes:
             value = np.fmax(value, minimise_in_ball(slopes, lower, upper, ball, columns)[0])
         return value
 
+    def minimiser(self, slopes: Array) -> Array:
+        """For a batch of one box: a point that about attains the minimum of each row."""
+        if self.balls:
+            return minimise_in_ball(slopes, self.lower[0], self.upper[0], self.balls[-1])[1]
+        return np.where(slopes > 0, self.lower, np.where(slopes < 0, self.upper, self.center))
+
     def unit_box(self) -> UnitBox:
         """Unit coordinates for a batch of one box."""
         center, radius = self.center[0], self.radius[0] * (1 + 4 * UNIT_ROUNDOFF)

@@ -7,6 +7,7 @@ splits the ReLU, so one matrix serves the MIP, its LP and every pattern's LP.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -51,10 +52,27 @@ class Deviation(NamedTuple):
         return cls.of(csr_array(reduced.matrix[rows] / scale[:, None]), offset, distance.order)
 
     @classmethod
+    def of_ball(cls, reduced: Reduced, ball: Ball) -> Deviation:
+        from scipy.sparse import diags_array
+
+        factors = 1 / np.broadcast_to(ball.distance.scale, reduced.inputs)
+        matrix = diags_array(factors, shape=(reduced.inputs, reduced.matrix.shape[1])).tocsr()
+        return cls.of(matrix, -ball.distance.center * factors, ball.distance.order)
+
+    @classmethod
     def of(cls, matrix: Any, offset: Array, order: float) -> Deviation:
         reach = abs(matrix) @ np.ones(matrix.shape[1]) + np.abs(offset)
         moving = np.flatnonzero(reach)
         return cls(matrix[moving], offset[moving], reach[moving], order)
+
+
+class _Norm(NamedTuple):
+    """`total` is at least (norm / unit) ** power; without it, `squares` are the components."""
+
+    unit: float
+    power: int
+    total: int | None
+    squares: Array = NO_ROWS
 
 
 class _Builder:
@@ -119,17 +137,35 @@ class Encoding:
     violation_unit: float
     outputs: Array  # those that became rows, in order, divided by `output_units`
     output_units: Array
-    distance: int | None  # the column above the distance (squared for norm 2), in its unit
-    distance_unit: float
+    norm: _Norm | None
 
     @cached_property
     def relaxed(self) -> Program:
         return replace(self.program, integer=np.zeros_like(self.program.integer))
 
-    def cost_of(self, column: int) -> Array:
-        cost = np.zeros_like(self.program.cost)
-        cost[column] = 1
-        return cost
+    def deepest(self, program: Program, violation: float = math.inf) -> Program:
+        """Minimise the violation, which is at most the one given."""
+        cost, upper = np.zeros_like(program.cost), program.upper.copy()
+        cost[self.violation] = 1
+        upper[self.violation] = np.clip(violation, -upper[self.violation], upper[self.violation])
+        return replace(program, cost=cost, upper=upper)
+
+    def nearest(self, program: Program, violation: float, within: float = math.inf) -> Program:
+        """Minimise the distance, which is at most `within`, under a limit on the violation."""
+        assert self.norm is not None
+        program, cost = self.deepest(program, violation), np.zeros_like(program.cost)
+        unit, power, total, squares = self.norm
+        if total is None:
+            quadratic = cost.copy()
+            quadratic[squares] = 1
+            return replace(program, cost=cost, quadratic=quadratic)
+        cost[total] = 1
+        program.upper[total] = min(program.upper[total], (within / unit) ** power)
+        return replace(program, cost=cost)
+
+    def distance_at(self, objective: float) -> float:
+        assert self.norm is not None
+        return self.norm.unit * max(objective, 0) ** (1 / self.norm.power)
 
     def split(self, program: Program, signs: Array) -> Program:
         """Fix the ReLUs whose sign is not zero."""
@@ -159,11 +195,15 @@ def lower_to_mip(
     deviation: Deviation | None = None,
     cuts: Sequence[Array] = (),
     same_units: bool = False,
+    quadratic: bool = False,
+    choice: Array | None = None,
 ) -> Encoding:
     """Require outputs `sides` to be at most 0, and outputs `targets` at most the violation.
 
     An L2 norm is approximated from outside, by tangents that include those at each [t; h] of
-    `cuts`. Unless `same_units`, each target's violation is relative to its own reach.
+    `cuts`; with `quadratic`, an L2 `deviation` is left exact, for a QP. Unless `same_units`, each
+    target's violation is relative to its own reach. With `choice`, which numbers a case for each
+    target, only the targets of one case need hold.
     """
     build, neurons = _Builder(), reduced.neurons
     low, high = reduced.lower, reduced.upper
@@ -183,47 +223,42 @@ def lower_to_mip(
 
     offset, error = reduced.offset[:neurons], reduced.error[:neurons]
     build.rows(neurons, offset - error, offset + error, -reduced.matrix[:neurons], (z, 1.0))
-    build.rows(len(rows), -np.inf, limit, reduced.matrix[rows] / units[:, None], (violation, -share))
+    terms, integer = [(violation, -share)], a
+    if choice is not None and choice.any():
+        chosen = build.columns("case", choice.max() + 1, 0, 1)
+        leeway = (1 + np.abs(limit) + share * extent) * (share > 0)
+        terms.append((chosen[np.append(choice, 0 * sides)], leeway))
+        limit, integer = limit + leeway, np.append(a, chosen)
+    build.rows(len(rows), -np.inf, limit, reduced.matrix[rows] / units[:, None], *terms)
+    if len(integer) > len(a):
+        build.entries.append((np.full(len(chosen), build.height), chosen, np.ones(len(chosen))))
+        build.rows(1, 1, 1, None)
     build.rows(neurons, 0, np.inf, None, (h, 1.0), (z, -1.0))
     build.rows(neurons, -np.inf, 0, None, (h, 1.0), (a, -high))
     build.rows(neurons, -np.inf, -low, None, (h, 1.0), (z, -1.0), (a, -low))
 
     for ball in reduced.box.balls:
-        _add_norm(build, _ball_deviation(reduced, ball), ball.radius, cuts, "ball")
-    distance, distance_unit = None, 1.0
+        _add_norm(build, Deviation.of_ball(reduced, ball), ball.radius, cuts, "ball")
+    norm = None
     if deviation is not None:
         radius = float(np.linalg.norm(np.append(deviation.reach, 0), deviation.order))
-        distance, distance_unit = _add_norm(build, deviation, radius, cuts, "distance")
-    return Encoding(
-        reduced,
-        build.program(a),
-        build.names,
-        a,
-        int(violation[0]),
-        unit,
-        outputs,
-        units,
-        distance,
-        distance_unit,
-    )
-
-
-def _ball_deviation(reduced: Reduced, ball: Ball) -> Deviation:
-    from scipy.sparse import diags_array
-
-    factors = 1 / np.broadcast_to(ball.distance.scale, reduced.inputs)
-    matrix = diags_array(factors, shape=(reduced.inputs, reduced.matrix.shape[1])).tocsr()
-    return Deviation.of(matrix, -ball.distance.center * factors, ball.distance.order)
+        norm = _add_norm(build, deviation, radius, None if quadratic else cuts, "distance")
+    program = build.program(integer)
+    return Encoding(reduced, program, build.names, a, int(violation[0]), unit, outputs, units, norm)
 
 
 def _add_norm(
-    build: _Builder, deviation: Deviation, radius: float, cuts: Sequence[Array], name: str
-) -> tuple[int, float]:
-    """A column that is at least the norm (squared for order 2) and at most `radius`; its unit."""
+    build: _Builder, deviation: Deviation, radius: float, cuts: Sequence[Array] | None, name: str
+) -> _Norm:
+    """Columns for a norm that is at most `radius`."""
     unit = min(float(deviation.reach.max(initial=0)), radius) or 1.0
     matrix, offset, count = deviation.matrix / unit, deviation.offset / unit, len(deviation.offset)
     reach, power = np.minimum(deviation.reach, radius) / unit, 2 if deviation.order == 2 else 1
     name = f"{name}{len(build.names)}_"
+    if power == 2 and cuts is None:
+        components = build.columns(name, count, -2 * reach, 2 * reach)
+        build.rows(count, -offset, -offset, matrix, (components, -1.0))
+        return _Norm(unit, power, None, components)
     total = build.columns(name, 1, 0, (radius / unit) ** power)
     parts = total
     if deviation.order != np.inf:
@@ -233,10 +268,10 @@ def _add_norm(
     if power == 1:
         for sign in (1, -1):
             build.rows(count, -np.inf, -sign * offset, sign * matrix, (parts, -1.0))
-        return int(total[0]), unit
+        return _Norm(unit, power, int(total[0]))
     grid = [sign * reach * fraction for sign in (1, -1) for fraction in (0.5, 0.12, 0.03)]
-    for at in [*grid, *(matrix @ cut + offset for cut in cuts)]:
+    for at in [*grid, *(matrix @ cut + offset for cut in cuts or ())]:
         used = np.flatnonzero(np.abs(at) > 1e-6)  # d^2 >= 2 at d - at^2
         tangents = matrix[used].multiply(2 * at[used, None])
         build.rows(len(used), -np.inf, (at * (at - 2 * offset))[used], tangents, (parts[used], -1.0))
-    return int(total[0]), unit
+    return _Norm(unit, power, int(total[0]))

@@ -180,7 +180,9 @@ class Propagation:
         return slopes, constant
 
     def output_minimum(self, rows: Array, owner: Array) -> Array:
-        slopes, constant = self.output_forms(rows, owner)
+        return self.form_minimum(*self.output_forms(rows, owner), owner)
+
+    def form_minimum(self, slopes: Array, constant: Array, owner: Array) -> Array:
         return _finite(constant + self.boxes.minimum(slopes, owner))
 
     def _relax(

@@ -1,0 +1,138 @@
+"""A problem with bounds on every neuron, and the cases that those leave open."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from reluproof.ir.arrays import Array
+from reluproof.ir.bounds import LayerBounds
+from reluproof.ir.certificate import Lemmas
+from reluproof.ir.deadline import Deadline
+from reluproof.ir.errors import InputError
+from reluproof.ir.reduced import Reduced
+from reluproof.passes.analysis import Analysis
+from reluproof.passes.propagation import Interval, Propagation
+from reluproof.passes.reduction import reduce
+from reluproof.passes.refiners import Refiners
+from reluproof.passes.rounding import LEAST_MARGIN
+from reluproof.passes.tightening import Tightening, plan, relu_statistics
+from reluproof.search.context import Context
+from reluproof.search.problem import Problem, worst_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Relaxation:
+    problem: Problem
+    propagation: Propagation
+    open: Array  # indexes of cases
+    slopes: Array  # (rows, parameters) of the linear bound on each row
+    least: Array  # a lower bound on each row
+    lemmas: tuple[Lemmas, ...] = ()  # behind the latest tightening
+    solver_word: bool = False
+
+    @classmethod
+    def of(cls, problem: Problem, propagation: Propagation, cases: Array) -> Relaxation:
+        """Close those of `cases` that the linear bound on one of their rows refutes."""
+        members = problem.members[cases]
+        rows = np.flatnonzero(members.any(0))
+        units, owner = np.zeros((len(rows), members.shape[1])), np.zeros(len(rows), int)
+        units[np.arange(len(rows)), rows] = 1
+        slopes = np.zeros((members.shape[1], problem.network.input_size))
+        least = np.full(len(slopes), -np.inf)
+        slopes[rows], constant = propagation.output_forms(units, owner)
+        least[rows] = propagation.form_minimum(slopes[rows], constant, owner)
+        refuted = worst_rows(least[None], members)[0] > LEAST_MARGIN
+        return cls(problem, propagation, cases[~refuted], slopes, least)
+
+    @classmethod
+    def plain(
+        cls, problem: Problem, deadline: Deadline, started: Propagation | None = None
+    ) -> Relaxation:
+        """Interval and linear bounds; `started` may hold those of the model's own layers."""
+        layers = started.layers if started else ()
+        propagation = Propagation(problem.network, problem.boxes, deadline, layers)
+        return cls.of(problem, propagation.finish(), np.arange(len(problem.cases)))
+
+    def tightened(self, algorithm: str, context: Context) -> Relaxation:
+        known = [(layer.lower, layer.upper) for layer in self.propagation.layers]
+        tighter = tighten(self.problem, algorithm, context, known, self.open)
+        least = np.maximum(self.least, tighter.least)
+        return replace(tighter, least=least, solver_word=tighter.solver_word or self.solver_word)
+
+    @cached_property
+    def rows(self) -> Array:
+        """The rows of the open cases, which are the outputs of `reduced`."""
+        return np.flatnonzero(self.problem.members[self.open].any(0))
+
+    @cached_property
+    def members(self) -> Array:
+        """(open cases, `rows`)."""
+        return self.problem.members[np.ix_(self.open, self.rows)]
+
+    @cached_property
+    def reduced(self) -> Reduced:
+        return self.reduced_with()
+
+    def reduced_with(self, *more: tuple[int, Array]) -> Reduced:
+        last = len(self.propagation.layers) - 1
+        whole = reduce(self.propagation, [(last, self.rows), *more])
+        outputs = whole.neurons + np.arange(whole.outputs)
+        needed = whole.needed_by(outputs)
+        return whole if len(needed) == whole.neurons else whole.part(needed, outputs)
+
+    @property
+    def unstable_count(self) -> int:
+        return sum(int(layer.unstable.sum()) for layer in self.propagation.layers)
+
+    @property
+    def least_excess(self) -> float:
+        """No point has a smaller excess in any case; zero stands for cases that are closed."""
+        own = self.problem.members[self.open] & ~self.problem.is_side
+        return float(worst_rows(self.least[None], own).min(initial=0)) if len(own) else 0.0
+
+
+def tighten(
+    problem: Problem, algorithm: str, context: Context, known: list[Interval], cases: Array
+) -> Relaxation:
+    """Run an algorithm on every layer, then the user's passes. Half of the time stays unspent."""
+    options, deadline = context.options, context.deadline
+    algorithms = plan(problem.network, algorithm)
+    if options.certify:
+        checkable = {"mip": "lp", "interval_arithmetic": "linear"}
+        algorithms = [checkable.get(name, name) for name in algorithms]
+    budget = deadline.within(deadline.remaining / 2)
+    refiners = Refiners(
+        budget, options.backend, options.tightening_options, True, context.stats, context.map
+    )
+    propagation = Propagation(problem.network, problem.boxes, deadline)
+    tightening = Tightening(propagation, refiners, problem.side_layer).run(algorithms, known)
+    solver_word, names = tightening.solver_word, tightening.algorithms
+    if options.passes:
+        solver_word |= _run_own_passes(propagation, names, context)
+    context.stats.relu_layers = relu_statistics(propagation, names, tightening.seconds)
+    relaxation = Relaxation.of(problem, propagation, cases)
+    return replace(relaxation, lemmas=tuple(tightening.lemmas), solver_word=solver_word)
+
+
+def _run_own_passes(propagation: Propagation, names: list[str], context: Context) -> bool:
+    """Narrow the enclosures and their `names`; returns whether that rests on a pass's word."""
+    network, boxes = propagation.network, propagation.boxes
+    layers = tuple(
+        LayerBounds(layer.name, bounds.lower[0].copy(), bounds.upper[0].copy(), name, 0.0)
+        for layer, bounds, name in zip(network.layers[:-1], propagation.layers, names, strict=False)
+    )
+    body = replace(network, layers=network.layers[:-1])
+    after = Analysis(body, boxes.lower[0], boxes.upper[0], layers).then(*context.options.passes)
+    if not isinstance(after, Analysis) or after.network is not body:
+        raise InputError("a pass given to a search must return an Analysis of the same network")
+    changed = False
+    for index, bounds in enumerate(after.layers):
+        old = propagation.layers[index]
+        lower, upper = np.fmax(old.lower, bounds.lower), np.fmin(old.upper, bounds.upper)
+        changed |= bool((lower > old.lower).any() or (upper < old.upper).any())
+        propagation.layers[index] = replace(old, lower=lower, upper=upper)
+        names[index] = bounds.algorithm
+    return changed
