@@ -32,6 +32,10 @@ class Sequential(Network):
 
     definition: tuple[Layer, ...]
 
+    def __new__(cls, *args: Any, metadata: Metadata | None = None, **fields: Any) -> Any:
+        # `dataclasses.replace` passes the fields of a Network, which no definition describes.
+        return super().__new__(cls) if metadata is None else Network(metadata=metadata, **fields)
+
     def __init__(
         self,
         layers: Sequence[Layer],

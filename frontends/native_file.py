@@ -35,7 +35,10 @@ _TYPES: dict[str, type[layers.Layer]] = {
     )
 }
 # Under these keys, a string names an array of the weights file.
-_ARRAY_KEYS = {"weight", "bias", "mask", "mean", "std", "index", "starts", "absolute_error"}
+_ARRAY_KEYS = {
+    *("weight", "bias", "mask", "mean", "std"),
+    *("index", "starts", "absolute_error", "input_range", "user_order"),
+}
 
 
 def write_native(network: Network, path: Path) -> None:

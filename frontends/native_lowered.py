@@ -26,6 +26,8 @@ def describe_lowered(network: Network) -> dict[str, Any]:
         for layer in network.layers
     ]
     kept = {name: getattr(metadata, name) for name in ("dtype", "head", "mean", "std")}
+    if metadata.input_range:
+        kept["input_range"] = np.array(metadata.input_range)
     return kept | {"layers": layers}
 
 
@@ -53,8 +55,11 @@ def rebuild_lowered(
     network = Network(tuple(layers), shape, metadata)
     if lowered["mean"] is not None:
         mean, std = (per_input(network, lowered[key], key) for key in ("mean", "std"))
-        network = Network(network.layers, shape, replace(metadata, mean=mean, std=std))
-    return declare(network, name, classes=classes, threshold=threshold)
+        metadata = replace(metadata, mean=mean, std=std)
+    if "input_range" in lowered:
+        lowest, highest = np.reshape(lowered["input_range"], (2, *shape)).astype(np.float64)
+        metadata = replace(metadata, input_range=(lowest, highest))
+    return declare(replace(network, metadata=metadata), name, classes=classes, threshold=threshold)
 
 
 def _describe(source: int, operator: Operator) -> dict[str, Any]:

@@ -62,8 +62,8 @@ def is_in_normalised_units(network: Network, lower: Array, upper: Array) -> bool
 
 
 def parse_nnet(text: str) -> NNet:
-    lines = (line.partition("//")[0].strip(" \t,") for line in text.splitlines())
-    rows = [(number, line) for number, line in enumerate(lines, 1) if line]
+    lines = (line.partition("//")[0].strip() for line in text.splitlines())
+    rows = [(number, line) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]
     if len(rows) < _HEADER_LINES:
         raise InputError("it ends inside the header of a .nnet file; copy it again")
     depth, inputs, outputs, _ = _sizes(
@@ -96,7 +96,8 @@ def parse_nnet(text: str) -> NNet:
 
 def _numbers(row: tuple[int, str], what: str, *counts: int) -> Array:
     number, line = row
-    words = line.replace(",", " ").split(maxsplit=counts[0])
+    # Beside semicolons a comma would be a decimal one, so it then separates nothing.
+    words = line.replace(";" if ";" in line else ",", " ").split(maxsplit=counts[0])
     try:
         values = np.array([float(word) for word in words])
     except ValueError:

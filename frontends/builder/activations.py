@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reluproof.frontends.builder.graph import finite
+from reluproof.frontends.builder.graph import ZERO, finite
 from reluproof.frontends.builder.signal import (
     ROUNDED,
     Axes,
@@ -13,7 +13,6 @@ from reluproof.frontends.builder.signal import (
     Signal,
     broadcast_shape,
     combine,
-    concatenate,
     where,
 )
 from reluproof.ir.errors import InputError
@@ -74,11 +73,26 @@ def amin(x: Signal, axis: Axes = None, keepdims: bool = False) -> Signal:
     return _tournament(x.grouped(axis, keepdims), -1.0)
 
 
+def sort(x: Signal) -> Signal:
+    """The last axis in rising order, by rounds of exchanges between neighbours."""
+    count = x.shape[-1]
+    x.builder.check_room(count * x.size)
+    places = np.arange(count)
+    for start in range(count if count > 2 else count - 1):
+        lefts = np.arange(start % 2, count - 1, 2)
+        excess = _excess(x[..., lefts + 1], x[..., lefts], 1.0)
+        pair = (places - start % 2) // 2
+        paired = (pair >= 0) & (pair < len(lefts))
+        moved = where(paired, excess[..., pair.clip(0, len(lefts) - 1)], 0.0)
+        x = combine([(1.0, x), (np.where(places % 2 == start % 2, -1.0, 1.0), moved)])
+    return x
+
+
 def _tournament(x: Signal, sign: float) -> Signal:
     while (count := x.shape[-1]) > 1:
-        paired = count - count % 2
-        winners = _extreme(x[..., 0:paired:2], x[..., 1:paired:2], sign)
-        x = concatenate([winners, x[..., paired:]], axis=-1)
+        # An odd one out meets itself, which takes no ReLU and keeps each round in one layer.
+        rivals = np.minimum(np.arange(1, count + 1, 2), count - 1)
+        x = _extreme(x[..., ::2], x[..., rivals], sign)
     return x[..., 0]
 
 
@@ -89,18 +103,28 @@ def _extreme(a: Operand, b: Operand, sign: float) -> Signal:
     if not isinstance(a, Signal):
         raise InputError("neither operand depends on the input; use NumPy for constants")
     shape = broadcast_shape(a, b)
+    a.builder.check_room(math.prod(shape))
     cells = np.array(np.broadcast_to(a.cells, shape))
     if isinstance(b, Signal):
-        rivals = np.broadcast_to(b.cells, shape)
-        if (contested := cells != rivals).any():
-            first, second = (Signal(a.builder, part[contested]) for part in (cells, rivals))
-            excess = combine([(sign, second), (-sign, first)], relu=True)
-            cells[contested] = combine([(1.0, first), (sign, excess)]).cells
-    else:
-        limits = np.broadcast_to(np.asarray(b, dtype=np.float64), shape)
-        if (contested := sign * limits != -math.inf).any():
-            limited = _limit(Signal(a.builder, cells[contested]), limits[contested], sign)
-            cells[contested] = limited.cells
+        never_wins = a.builder.constant(-sign * math.inf)
+        first = where(cells == never_wins, b, a)
+        excess = _excess(first, where(b.cells == never_wins, first, b), sign)
+        if (excess.cells == ZERO).all():
+            return first
+        real = first.cells != never_wins
+        return where(real, combine([(1.0, where(real, first, 0.0)), (sign, excess)]), first)
+    limits = np.broadcast_to(np.asarray(b, dtype=np.float64), shape)
+    if (contested := sign * limits != -math.inf).any():
+        limited = _limit(Signal(a.builder, cells[contested]), limits[contested], sign)
+        cells[contested] = limited.cells
+    return Signal(a.builder, cells)
+
+
+def _excess(a: Signal, b: Signal, sign: float) -> Signal:
+    """relu(sign * (b - a)), with no neuron where both are the same one."""
+    cells = np.full(a.shape, ZERO)
+    if (contested := a.cells != b.cells).any():
+        cells[contested] = combine([(sign, b[contested]), (-sign, a[contested])], relu=True).cells
     return Signal(a.builder, cells)
 
 

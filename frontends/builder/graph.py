@@ -22,9 +22,11 @@ from reluproof.ir.network import Layer, Term
 from reluproof.ir.operators import Conv, Dense, Gather, Sparse
 
 ZERO = -1  # the cell of the constant 0
+MAX_NEURONS = 1 << 23  # inputs, and the results of every step before any are merged
 
 _SAMPLE_SHIFT = 40  # the bits above say which sample of a fixed batch a cell belongs to
-_MOST_GATHERS = 3  # a longer sum is one sparse matrix
+_MOST_GATHERS = 3  # a longer sum is one matrix
+_MOST_FILL = 8  # a matrix is stored dense while at least one entry in so many is used
 
 
 class NotABatch(Exception):
@@ -35,7 +37,7 @@ class Builder:
     """With a `batch`, tensors hold that many samples on their first axis, and layers hold one."""
 
     def __init__(self, input_size: int, batch: int | None = None) -> None:
-        check_tensor_size((batch or 1, input_size), "the input")
+        _check_neurons((batch or 1) * input_size)
         self.name = ""  # given to the layers that are added next
         self.batch = batch
         self.inputs = np.arange(input_size) + (np.arange(batch or 1)[:, None] << _SAMPLE_SHIFT)
@@ -43,8 +45,12 @@ class Builder:
         self._starts = [0, input_size]  # the first cell of each source
         self._constants = {0.0: ZERO}
 
+    def check_room(self, neurons: int) -> None:
+        _check_neurons(self._starts[-1] + neurons)
+
     def constant(self, values: ArrayLike) -> Array:
-        distinct, where = np.unique(finite(values), return_inverse=True)
+        """Infinite values may stand in a tensor, for a maximum to ignore, but enter no layer."""
+        distinct, where = np.unique(np.asarray(values, np.float64), return_inverse=True)
         cells = [
             self._constants.setdefault(v, -1 - len(self._constants)) for v in distinct.tolist()
         ]
@@ -56,12 +62,17 @@ class Builder:
         cells, weights, bias = _untagged(cells[kept]), weights[kept], bias[kept]
         if (cells < ZERO).any():  # a layer of their own keeps the constants' products exact
             cells = self._copy(cells)
+        places = None if details.get("user_shape") else self._stored_places(cells[:, 0])
+        if places is not None:
+            order = np.argsort(places)
+            cells, weights, bias = cells[order], weights[order], bias[order]
         if cells.shape[1] <= _MOST_GATHERS:
             columns = zip(cells.T, weights.T, strict=True)
             terms = [term for column in columns for term in self._gathers(*column)]
         else:
-            terms = self._sparse(cells, weights)
-        return spread(self._add(terms, bias, **details)[:, None])[:, 0]
+            terms = self._matrices(cells, weights)
+        result = self._add(terms, bias, **details)
+        return spread((result if places is None else result[places])[:, None])[:, 0]
 
     def matrix_product(self, cells: Array, matrix: Array) -> Array:
         """Each row of (n, inputs) cells through the (outputs, inputs) matrix."""
@@ -71,12 +82,15 @@ class Builder:
             sliding = Conv(matrix[:, None, None, :], (1, len(cells), cells.shape[1]))
             return spread(self._slide(cells, sliding).reshape(len(matrix), -1).T)
         row, terms = cells[0], []
-        if not self._holds_whole_sources(row):
+        if not self._fills_its_sources(row):
             row = self._copy(row)
         sources = self._sources(row)
         for source in _distinct(sources):
-            columns = np.flatnonzero(sources == source)
-            weights = matrix.take(columns[np.argsort(row[columns])], axis=1)
+            own = np.flatnonzero(sources == source)
+            columns = np.full(self._size(source), -1)
+            columns[row[own] - self._starts[source]] = own
+            weights = matrix.take(columns, axis=1)
+            weights[:, columns < 0] = 0
             terms.append(Term(source, Dense(weights)))
         return spread(self._add(terms, np.zeros(len(matrix)))[None])
 
@@ -93,6 +107,25 @@ class Builder:
             groups=images * conv.groups,
         )
         return spread(self._slide(cells, stacked, relative_error).reshape(images, -1))
+
+    def line_through(self, cells: Array, others: Array) -> tuple[Array, Array] | None:
+        """The exact slopes and offsets that take `others` to `cells`, if one step at most does."""
+        slopes = np.where((cells == others) & (cells >= 0), 1.0, 0.0)
+        offsets = np.array(finite(self._values(cells)))
+        sources = np.where(cells == others, -1, self._sources(_untagged(cells)))
+        for source in _distinct(sources):
+            layer, own = self._layers[source - 1] if source else None, sources == source
+            if layer is None or layer.relu or len(layer.terms) != 1 or not layer.is_exact:
+                return None
+            before, operator = layer.terms[0]
+            if not isinstance(operator, Gather):
+                return None
+            neurons = _untagged(cells[own]) - self._starts[source]
+            sample = cells[own] - _untagged(cells[own])
+            if (sample + self._starts[before] + operator.index[neurons] != others[own]).any():
+                return None
+            slopes[own], offsets[own] = operator.weights[neurons], layer.bias[neurons]
+        return slopes, offsets
 
     def finish(self, outputs: list[Array]) -> tuple[Layer, ...]:
         """The layers that compute these tensors for one sample, flattened and joined."""
@@ -132,7 +165,7 @@ class Builder:
         if not len(bias):
             raise InputError("a layer has no neurons")
         start = self._starts[-1]
-        check_tensor_size((start + len(bias),), "the neurons of the network")
+        self.check_room(len(bias))
         if shape := details.get("user_shape"):
             shape = shape[1:] if shape[0] == self.batch and len(shape) > 1 else shape
             details["user_shape"] = shape if math.prod(shape) == len(bias) else (len(bias),)
@@ -147,9 +180,22 @@ class Builder:
         """The source of each cell, or -1 for a constant."""
         return np.searchsorted(self._starts, cells, side="right") - 1
 
-    def _holds_whole_sources(self, row: Array) -> bool:
+    def _fills_its_sources(self, row: Array) -> bool:
+        """Whether a matrix on these cells can act on their sources, with few columns of zeros."""
         size = sum(self._size(source) for source in _distinct(self._sources(row)))
-        return size == len(row) and row.min() >= 0 and bool(np.diff(np.sort(row)).all())
+        return row.min() >= ZERO and size <= _MOST_FILL * len(row) and not _repeats(row)
+
+    def _stored_places(self, cells: Array) -> Array | None:
+        """Where each cell lies in its source, if they are the whole of one source reordered.
+
+        A result stored in that order needs no layer to undo a transpose before a convolution.
+        """
+        if (cells[1:] > cells[:-1]).all():
+            return None
+        source = int(self._sources(cells.min()))
+        if source < 0 or self._size(source) != len(cells) or _repeats(cells):
+            return None
+        return cells - self._starts[source] if cells.max() < self._starts[source + 1] else None
 
     def _gathers(self, cells: Array, weights: Array) -> list[Term]:
         sources, terms = self._sources(cells), []
@@ -161,25 +207,34 @@ class Builder:
             )
         return terms
 
-    def _sparse(self, cells: Array, weights: Array) -> list[Term]:
-        from scipy.sparse import csr_array
-
-        ordered = np.sort(cells, axis=1)
-        if ((np.diff(ordered) == 0) & (ordered[:, 1:] >= 0)).any():
+    def _matrices(self, cells: Array, weights: Array) -> list[Term]:
+        if _repeats(cells):
             cells = self._copy(cells)  # adding up the weights of a repeated cell would round them
         sources, terms = self._sources(cells), []
         for source in _distinct(sources):
             own = (sources == source) & (weights != 0)
             places = np.nonzero(own)[0], cells[own] - self._starts[source]
-            matrix = csr_array((weights[own], places), shape=(len(cells), self._size(source)))
-            terms.append(Term(source, Sparse(matrix)))
+            shape = len(cells), self._size(source)
+            if math.prod(shape) <= _MOST_FILL * own.sum():
+                matrix = np.zeros(shape)
+                matrix[places] = weights[own]
+                terms.append(Term(source, Dense(matrix)))
+            else:
+                from scipy.sparse import csr_array
+
+                terms.append(Term(source, Sparse(csr_array((weights[own], places), shape=shape))))
         return terms
 
     def _copy(self, cells: Array) -> Array:
         """A new layer that holds these cells in order."""
+        self.check_room(cells.size)
         flat = cells.ravel()
-        bias = np.array(list(self._constants))[np.maximum(-1 - flat, 0)]
-        return self._add(self._gathers(flat, np.ones(len(flat))), bias).reshape(cells.shape)
+        terms = self._gathers(flat, np.ones(len(flat)))
+        return self._add(terms, finite(self._values(flat))).reshape(cells.shape)
+
+    def _values(self, cells: Array) -> Array:
+        """The value of each constant, and zero for any other cell."""
+        return np.array(list(self._constants))[np.maximum(-1 - cells, 0)]
 
     def _as_source(self, cells: Array) -> int:
         """A source that holds exactly these cells in order, made if there is none."""
@@ -191,7 +246,7 @@ class Builder:
         return len(self._layers)
 
     def _slide(self, cells: Array, conv: Conv, relative_error: float = 0.0) -> Array:
-        check_tensor_size(conv.output_shape, "the result")
+        self.check_room(math.prod(conv.output_shape))
         check_tensor_size((conv.groups, conv.fan_in, *conv.output_shape[1:]), "the image's patches")
         terms = [Term(self._as_source(cells), conv)]
         return self._add(terms, np.zeros(conv.shape[0]), relative_error=relative_error)
@@ -204,8 +259,19 @@ def finite(values: ArrayLike) -> Array:
     return numbers
 
 
+def _check_neurons(count: int) -> None:
+    if count > MAX_NEURONS:
+        raise InputError(f"the network is larger than the limit of {MAX_NEURONS:,} neurons")
+
+
 def _untagged(cells: Array) -> Array:
     return np.where(cells < 0, cells, cells & ((1 << _SAMPLE_SHIFT) - 1))
+
+
+def _repeats(cells: Array) -> bool:
+    """Whether a neuron occurs twice along the last axis."""
+    ordered = np.sort(cells)
+    return bool(((ordered[..., 1:] == ordered[..., :-1]) & (ordered[..., 1:] >= 0)).any())
 
 
 def _distinct(sources: Array) -> list[int]:

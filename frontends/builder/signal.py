@@ -95,7 +95,7 @@ class Signal:
 
     def grouped(self, axis: Axes, keepdims: bool) -> Signal:
         """The shape of a reduction's result, then one last axis of the values to reduce."""
-        axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)  # type: ignore[arg-type]
+        axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
         others = [a for a in range(self.ndim) if a not in axes]
         shape = [1 if a in axes else n for a, n in enumerate(self.shape) if keepdims or a in others]
         return self.transpose([*others, *axes]).reshape(*shape, -1)
@@ -126,6 +126,18 @@ def rearrange(move: Callable[..., Any], *operands: Any) -> Any:
     return Signal(builder, np.asarray(move(*cells)))
 
 
+def beside(signal: Signal, operand: Operand) -> Signal:
+    """Any operand as a signal of the same network."""
+    return rearrange(lambda cells, _: cells, operand, signal)
+
+
+def signals(*operands: Operand) -> list[Signal]:
+    """The operands, at least one of them a signal, as signals of one shape."""
+    check_tensor_size((len(operands), *broadcast_shape(*operands)), "the result")
+    stack = rearrange(lambda *cells: np.stack(np.broadcast_arrays(*cells)), *operands)
+    return [stack[index] for index in range(len(operands))]
+
+
 def concatenate(parts: Sequence[Operand], axis: int = 0) -> Any:
     check_tensor_size((sum(math.prod(shape_of(part)) for part in parts),), "the result")
     return rearrange(lambda *cells: np.concatenate(cells, axis), *parts)
@@ -145,13 +157,15 @@ def pad(x: Any, widths: Sequence[Sequence[int]], mode: str = "constant", fill: A
     """Like `numpy.pad`, but a negative width crops."""
     sides = list(zip(x.shape, widths, strict=True))
     check_tensor_size([n + max(a, 0) + max(b, 0) for n, (a, b) in sides], "the padded tensor")
-    cropped = x[tuple(slice(max(-a, 0), n + min(b, 0)) for n, (a, b) in sides)]
+    crop = tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in widths)
+    added = np.maximum(widths, 0)
 
     def grow(cells: Array, filler: Array) -> Array:
-        options: dict[str, Any] = {"constant_values": filler} if mode == "constant" else {}
-        return np.pad(cells, np.maximum(widths, 0), **options | {"mode": mode})
+        if mode == "constant":  # a crop may reach into the other side's padding
+            return np.pad(cells, added, constant_values=filler)[crop]
+        return np.pad(cells[crop], added, mode)  # type: ignore[call-overload]
 
-    return rearrange(grow, cropped, fill)
+    return rearrange(grow, x, fill)
 
 
 def reciprocal(divisor: ArrayLike) -> tuple[Array, float]:
@@ -171,6 +185,7 @@ def combine(
         return np.stack([np.broadcast_to(part, shape).ravel() for part in parts], axis=1)
 
     builder = terms[0][1].builder
+    builder.check_room(math.prod(shape))
     cells, weights = columns([x.cells for _, x in terms]), columns([finite(w) for w, _ in terms])
     result = builder.weighted_sum(cells, weights, columns([finite(bias)])[:, 0], **details)
     return Signal(builder, result.reshape(shape))
@@ -179,6 +194,7 @@ def combine(
 def weighted_sum(x: Signal, weights: ArrayLike, relative_error: float = 0.0) -> Signal:
     """The sum of weights * x over the last axis, with broadcasting."""
     shape = broadcast_shape(x, weights)
+    x.builder.check_room(math.prod(shape[:-1]))
     cells, factors = (
         np.broadcast_to(part, shape).reshape(-1, shape[-1]) for part in (x.cells, finite(weights))
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -100,6 +100,7 @@ def convolve(
         patches = patches.transpose(0, 1, 2, 4, 3, 5).reshape(batch, groups, 1, -1, kernel[0].size)
         kernels = kernel.reshape(groups, -1, 1, kernel[0].size)
         return weighted_sum(patches, kernels, error).reshape(shape)
+    x, windows = _without_zero_border(x, windows)
     down, across = [Window(1, 1), *windows][-2:]
     conv = Conv(
         finite(kernel).reshape(*kernel.shape[:2], down.kernel, across.kernel),
@@ -143,6 +144,7 @@ def convolve_transposed(
 
 def max_pool(x: Signal, windows: Sequence[Window]) -> Signal:
     """One axis at a time, so that overlapping windows share their comparisons."""
+    x = x[..., *(slice(window.taps.max() + 1) for window in windows)]  # no window reads the rest
     for axis, window in reversed(list(enumerate(windows, x.ndim - len(windows)))):
         taps, inside = window.taps, window.inside
         # A tap in the padding repeats its nearest neighbour, which leaves the maximum as it is.
@@ -168,6 +170,19 @@ def average_pool(x: Signal, windows: Sequence[Window], count_padding: bool = Fal
 def per_channel(values: ArrayLike, x: Signal) -> Array:
     """A vector shaped to broadcast along the channel axis."""
     return finite(values).reshape(-1, *[1] * (x.ndim - 2))
+
+
+def _without_zero_border(x: Signal, windows: Sequence[Window]) -> tuple[Signal, list[Window]]:
+    """Zeros that an earlier step put around the image become the windows' own padding."""
+    widened = list(windows)
+    for axis, window in enumerate(windows):
+        used = np.moveaxis(x.cells != ZERO, axis + 2, 0).reshape(window.size, -1).any(axis=1)
+        lead, trail = int(used.argmax()), int(used[::-1].argmax())
+        if lead or trail:
+            x = take(x, np.arange(lead, window.size - trail), axis + 2)
+            sides = {"before": window.before + lead, "after": window.reach + trail}
+            widened[axis] = replace(window, size=x.shape[axis + 2], ceil=False, **sides)
+    return x, widened
 
 
 def _patches(x: Signal, windows: Sequence[Window]) -> Signal:

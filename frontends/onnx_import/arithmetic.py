@@ -12,6 +12,7 @@ from reluproof.frontends.builder.graph import finite
 from reluproof.frontends.builder.signal import (
     ROUNDED,
     Signal,
+    beside,
     broadcast_shape,
     combine,
     contract,
@@ -98,12 +99,12 @@ def gemm(
 ) -> Signal:
     a, b = a.transpose() if transA else a, b.transpose() if transB else b
     if not isinstance(a, Signal) and not isinstance(b, Signal):
-        a = rearrange(lambda cells, _: cells, a, c)
+        a = beside(c, a)
     product = matmul(a, b) * alpha
     if c is None:
         return product
     if isinstance(c, Signal) or (c.dtype == np.float64 and beta != 1):
-        return combine([(1.0, product), (beta, rearrange(lambda cells, _: cells, c, product))])
+        return combine([(1.0, product), (beta, beside(product, c))])
     return product + beta * finite(c)  # float64 holds the product of two float32 exactly
 
 
@@ -211,6 +212,8 @@ def clip(node: Node, x: Any, min: Any = None, max: Any = None) -> Signal:
         unset = value is None or (not isinstance(value, Signal) and np.all(value == largest))
         return absent if unset else value
 
+    if not isinstance(x, Signal):
+        x = beside(min if isinstance(min, Signal) else max, x)
     return activations.clip(x, limit(min, -math.inf), limit(max, math.inf))
 
 
@@ -255,6 +258,20 @@ def reduction(
 ) -> Signal:
     chosen = integers(() if axes is None else axes) or (() if noop_with_empty_axes else None)
     return _REDUCTIONS[node.proto.op_type](x, axis=chosen, keepdims=bool(keepdims))
+
+
+@rule("TopK")
+def top_k(
+    node: Node, x: Signal, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> Signal:
+    """The values alone. With `sorted=0` their order is the runtime's own, so it is refused."""
+    require("sorted", sorted, 1)
+    (count,) = integers(k)
+    if count == 1:
+        return (activations.amax if largest else activations.amin)(x, axis, keepdims=True)
+    rising = activations.sort(rearrange(partial(np.moveaxis, source=axis, destination=-1), x))
+    best = rising[..., :: -1 if largest else 1][..., :count]
+    return rearrange(partial(np.moveaxis, source=-1, destination=axis), best)
 
 
 @rule("CumSum")

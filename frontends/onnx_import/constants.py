@@ -10,8 +10,8 @@ import numpy as np
 
 from reluproof.frontends.builder.signal import broadcast_shape
 from reluproof.frontends.limits import check_tensor_size
-from reluproof.frontends.onnx_import.protos import one_line
-from reluproof.frontends.onnx_import.rules import Node, integers, rule
+from reluproof.frontends.onnx_import.protos import one_line, type_code
+from reluproof.frontends.onnx_import.rules import Node, integers, require, rule
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError, UnsupportedError
 
@@ -20,10 +20,6 @@ _ENTRYWISE: dict[str, Any] = {
     "Ceil": np.ceil,
     "Equal": np.equal,
     "Floor": np.floor,
-    "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal,
-    "Less": np.less,
-    "LessOrEqual": np.less_equal,
     "Not": np.logical_not,
     "Or": np.logical_or,
     "Reciprocal": np.reciprocal,
@@ -73,7 +69,7 @@ def constant(
 @rule("ConstantOfShape", variable=0, folds=True)
 def constant_of_shape(node: Node, shape: Array, *, value: Any = None) -> Array:
     check_tensor_size(integers(shape), "the result")
-    return np.full(integers(shape), np.float32(0) if value is None else value.ravel()[0])
+    return np.broadcast_to(np.float32(0) if value is None else value.ravel()[0], integers(shape))
 
 
 @rule("Range", variable=0, folds=True)
@@ -81,6 +77,33 @@ def range_(node: Node, start: Array, limit: Array, delta: Array) -> Array:
     count = max(math.ceil((limit.item() - start.item()) / delta.item()), 0)
     check_tensor_size((count,), "the result")
     return (start + np.arange(count) * delta).astype(start.dtype)
+
+
+@rule("DequantizeLinear", variable=0, folds=True)
+def dequantize_linear(
+    node: Node,
+    x: Array,
+    scale: Array,
+    zero: Any = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Array:
+    """Weights stored as whole numbers."""
+    require("output_dtype", output_dtype, 0, type_code(scale.dtype))
+
+    def spread(values: Array) -> Array:
+        if block_size:
+            return values.take(np.arange(x.shape[axis]) // block_size, axis)
+        return (
+            values.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+            if values.size > 1
+            else values.reshape(())
+        )
+
+    steps = x.astype(np.int64) - (0 if zero is None else spread(zero))
+    return (steps.astype(np.float32) * spread(scale)).astype(scale.dtype)
 
 
 @rule("Shape", folds=True)

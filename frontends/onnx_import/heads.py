@@ -44,7 +44,8 @@ class Scores:
     def refusal(self, reader: Node) -> UnsupportedError:
         return UnsupportedError(
             f"{self.origin}: it is not piecewise linear, so it is supported only at the end of the "
-            f"network, but {reader} reads it; use ReLU-like activations in hidden layers"
+            f"network, but {reader} reads it; use ReLU-like activations in hidden layers, and "
+            "export the scores as they are"
         )
 
 
@@ -146,10 +147,26 @@ def _cast(node: Node, x: Scores, *, to: int, **unused: Any) -> Scores | None:
     return x if x.is_label or numpy_type(to).kind == "f" else None
 
 
+@rule("Log", variable=0)
 def _log(node: Node, x: Scores) -> Scores | None:
     return replace(x, head="log_softmax") if x.head == "softmax" and not x.numeric else None
 
 
+@rule("Exp", variable=0)
+def _exp(node: Node, x: Scores) -> Scores | None:
+    return replace(x, head="softmax") if x.head == "log_softmax" and not x.numeric else None
+
+
+def _gather(node: Node, x: Any, indices: Any, *, axis: int = 0) -> Scores | None:
+    """The names of classes, or an index that takes every score in order, such as `p[:, 0]`."""
+    if isinstance(indices, Scores):
+        return _class_names(node, x, indices)
+    places = np.arange(math.prod(x.shape))
+    taken = np.take(places.reshape(x.shape), indices, axis)
+    return replace(x, shape=taken.shape) if np.array_equal(taken.ravel(), places) else None
+
+
+@rule("ai.onnx.ml.Normalizer", variable=0)
 def _normalizer(node: Node, x: Scores, *, norm: str = "MAX") -> Scores | None:
     """Probabilities already add up to one."""
     return (
@@ -175,7 +192,7 @@ def _pair(node: Node, *parts: Any, axis: int) -> Scores | None:
     return replace(yes, shape=(*yes.shape[:-1], 2), group=1)
 
 
-def _class_names(node: Node, names: Any, label: Any, *, axis: int = 0) -> Scores | None:
+def _class_names(node: Node, names: Any, label: Any) -> Scores | None:
     if not (isinstance(names, np.ndarray) and names.ndim == 1 and label.is_label):
         return None
     order = list(label.classes or range(len(names)))
@@ -204,7 +221,8 @@ _FOLLOWERS: dict[str, Callable[..., Scores | None]] = {
     "ArrayFeatureExtractor": _class_names,
     "Cast": _cast,
     "Concat": _pair,
-    "Gather": _class_names,
+    "Exp": _exp,
+    "Gather": _gather,
     "Log": _log,
     "Normalizer": _normalizer,
     "Sub": _complement,

@@ -148,9 +148,7 @@ def array_feature_extractor(node: Node, x: Any, indices: Array) -> Any:
 
 @rule("GatherElements", folds=True)
 def gather_elements(node: Node, x: Any, indices: Array, *, axis: int = 0) -> Any:
-    index = list(np.indices(indices.shape, sparse=True))
-    index[axis] = indices
-    return x[tuple(index)]
+    return x[_along(indices, axis)]
 
 
 @rule("GatherND", folds=True)
@@ -164,14 +162,15 @@ def gather_nd(node: Node, x: Any, indices: Array, *, batch_dims: int = 0) -> Any
 @rule("ScatterND", variable=None, folds=True)
 def scatter_nd(node: Node, x: Any, indices: Any, updates: Any, *, reduction: str = "none") -> Any:
     require("reduction", reduction, "none")
-    places = tuple(np.moveaxis(_fixed(indices), -1, 0))
+    return _scattered(x, tuple(np.moveaxis(_fixed(indices), -1, 0)), updates)
 
-    def scatter(cells: Array, new: Array) -> Array:
-        result = cells.copy()
-        result[places] = new
-        return result
 
-    return rearrange(scatter, x, updates)
+@rule("ScatterElements", "Scatter", variable=None, folds=True)
+def scatter_elements(
+    node: Node, x: Any, indices: Any, updates: Any, *, axis: int = 0, reduction: str = "none"
+) -> Any:
+    require("reduction", reduction, "none")
+    return _scattered(x, _along(_fixed(indices), axis), updates)
 
 
 @rule("Where", variable=None, folds=True)
@@ -208,6 +207,8 @@ def pad_(
     widths = np.zeros((x.ndim, 2), np.int64)
     widths[slice(None) if axes is None else integers(axes)] = np.reshape(pads, (2, -1)).T
     fill = np.ravel(value)[0] if value is not None and np.size(value) else 0
+    if isinstance(x, Signal) and fill == np.finfo(node.findings.dtype).min:
+        fill = -math.inf  # either is written before a max pool
     return pad(x, widths.tolist(), mode, fill)
 
 
@@ -237,6 +238,22 @@ def _pieces(x: Any, sizes: list[int], axis: int) -> list[Any]:
     before = (slice(None),) * normalize_axis_index(axis, x.ndim)
     ends = np.cumsum(sizes)
     return [x[*before, end - size : end] for size, end in zip(sizes, ends, strict=True)]
+
+
+def _along(indices: Array, axis: int) -> tuple[Array, ...]:
+    """An index that follows `indices` on one axis and stays in place on the others."""
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
+    index[axis] = indices
+    return tuple(index)
+
+
+def _scattered(x: Any, places: tuple[Array, ...], updates: Any) -> Any:
+    def scatter(cells: Array, new: Array) -> Array:
+        result = cells.copy()
+        result[places] = new
+        return result
+
+    return rearrange(scatter, x, updates)
 
 
 def _fixed(selector: Any) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from reluproof.frontends.builder.graph import Builder, NotABatch
-from reluproof.frontends.builder.signal import Signal, rearrange
+from reluproof.frontends.builder.signal import Signal, beside
 from reluproof.frontends.declarations import guess_channel_axis
 from reluproof.frontends.onnx_import.comparison import compare_with_runtime
 from reluproof.frontends.onnx_import.heads import Scores
@@ -36,10 +36,23 @@ def lower_model(model: Any, input_shapes: Shapes | None = None) -> Network:
     inputs = _inputs(model.graph, input_shapes)
     leading = {tensor.shape[0] if len(tensor.shape) > 1 else None for tensor in inputs}
     batch = leading.pop() if len(leading) == 1 else None
-    if batch == 1 or (batch and input_shapes is None):
-        with suppress(NotABatch):
-            return _lower(model, inputs, batch)
-    return _lower(model, inputs, None)
+    try:
+        if batch == 1 or (batch and input_shapes is None):
+            with suppress(NotABatch):
+                return _lower(model, inputs, batch)
+        return _lower(model, inputs, None)
+    except InputError as error:
+        inner = (d for value in model.graph.input for d in value.type.tensor_type.shape.dim[1:])
+        if (
+            type(error) is InputError
+            and input_shapes is None
+            and any(d.dim_value < 1 for d in inner)
+        ):
+            raise InputError(
+                f"{error}; the input's dynamic axes were taken as 1, so give their sizes with "
+                "input_shapes (--input-shape)"
+            ) from None
+        raise
 
 
 def _inputs(graph: Any, shapes: Shapes | None) -> list[Tensor]:
@@ -117,7 +130,7 @@ def _lower(model: Any, inputs: list[Tensor], batch: int | None) -> Network:
 def _as_scores(value: Any, declared: Any, some_input: Signal, findings: Findings) -> Scores:
     """Any output of the graph as scores, with the numeric tensor that stands for it."""
     if isinstance(value, np.ndarray):
-        value = rearrange(lambda cells, _: cells, value, some_input)
+        value = beside(some_input, value)
     if isinstance(value, Signal):
         value = Scores(value, declared.name, f"output {declared.name!r}", None, value.shape)
     if not isinstance(value, Scores) or not value.logits.size:

@@ -15,7 +15,7 @@ from reluproof.frontends.limits import MAX_NESTING, check_bytes, check_tensor_si
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError, UnsupportedError
 
-MAX_INLINED_NODES = 1_000_000
+MAX_NODES = 1_000_000  # with local functions inlined
 
 # TensorProto.DataType: the NumPy type, and the field that holds the values if `raw_data` does not.
 _TYPES = {
@@ -62,6 +62,8 @@ def parse_model(data: bytes, folder: Path | None) -> Any:
         raise InputError("not an ONNX model, or a truncated one; export or copy it again") from None
     if not model.graph.output or not model.opset_import:
         raise InputError("not an ONNX model, or a truncated one; export or copy it again")
+    if len(model.graph.node) > MAX_NODES or (model.functions and _expanded_size(model) > MAX_NODES):
+        raise InputError(f"its graph is larger than the limit of {MAX_NODES:,} nodes")
     size = len(data)
     for tensor in _tensors(model.graph):
         if tensor.data_location == tensor.EXTERNAL:
@@ -175,8 +177,6 @@ def _read_external(tensor: Any, folder: Path | None, used: int) -> int:
 
 
 def _inlined(model: Any) -> Any:
-    if _expanded_size(model) > MAX_INLINED_NODES:
-        raise InputError(f"its functions expand past the limit of {MAX_INLINED_NODES:,} nodes")
     import onnx.inliner
 
     try:

@@ -1,11 +1,9 @@
-"""Convolution, pooling and resizing."""
-
-from typing import Any
+"""Convolution and pooling."""
 
 import numpy as np
 
 from reluproof.frontends.builder.activations import amax
-from reluproof.frontends.builder.signal import Signal, combine, take
+from reluproof.frontends.builder.signal import Signal
 from reluproof.frontends.builder.windows import (
     Window,
     average_pool,
@@ -14,7 +12,6 @@ from reluproof.frontends.builder.windows import (
     max_pool,
     per_channel,
 )
-from reluproof.frontends.limits import check_tensor_size
 from reluproof.frontends.onnx_import.rules import Node, integers, require, rule
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError, UnsupportedError
@@ -119,89 +116,6 @@ def global_average_pool(node: Node, x: Signal) -> Signal:
 @rule("GlobalMaxPool")
 def global_max_pool(node: Node, x: Signal) -> Signal:
     return amax(x, range(2, x.ndim), keepdims=True)
-
-
-@rule("Upsample")
-def upsample(node: Node, x: Signal, scales: Any, *, mode: str = "nearest") -> Signal:
-    require("mode", mode, "nearest", "linear")
-    for axis, scale in zip(range(x.ndim), np.asarray(scales, np.float32), strict=True):
-        count = int(x.shape[axis] * scale)
-        places = _places("asymmetric", x.shape[axis], count, scale)
-        x = _resample(x, axis, places, mode, "floor" if scale >= 1 else "ceil")
-    return x
-
-
-@rule("Resize")
-def resize(
-    node: Node,
-    x: Signal,
-    roi: Any = None,
-    scales: Any = None,
-    sizes: Any = None,
-    *,
-    antialias: int = 0,
-    axes: Sizes = None,
-    coordinate_transformation_mode: str = "half_pixel",
-    cubic_coeff_a: float = -0.75,
-    exclude_outside: int = 0,
-    extrapolation_value: float = 0.0,
-    keep_aspect_ratio_policy: str = "stretch",
-    mode: str = "nearest",
-    nearest_mode: str = "round_prefer_floor",
-) -> Signal:
-    """The region and the cubic, outside and extrapolation settings act only in refused modes."""
-    if node.opset < 11:
-        return upsample(node, x, roi, mode=mode)
-    require("mode", mode, "nearest", "linear")
-    require("antialias", antialias, 0)
-    chosen = axes or list(range(x.ndim))
-    lengths = np.array([x.shape[axis] for axis in chosen], np.float32)
-    if sizes is None or not sizes.size:
-        counts = lengths * scales
-    else:
-        counts, scales = sizes, sizes.astype(np.float32) / lengths
-        policy = keep_aspect_ratio_policy
-        require("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
-        if policy != "stretch":
-            scales = np.full_like(scales, scales.min() if policy == "not_larger" else scales.max())
-            counts = lengths * scales + 0.5
-    for axis, count, scale in zip(chosen, integers(counts), scales, strict=True):
-        if scale != 1:
-            places = _places(coordinate_transformation_mode, x.shape[axis], count, scale)
-            x = _resample(x, axis, places, mode, nearest_mode)
-    return x
-
-
-def _places(transformation: str, size: int, count: int, scale: np.float32) -> Array:
-    """Where each output reads the input. Runtimes work this out in float32, whatever the model."""
-    check_tensor_size((count,), "the result")
-    steps = np.arange(count, dtype=np.float32)
-    centred = (steps + 0.5) / scale - 0.5
-    places = {
-        "asymmetric": steps / scale,
-        "half_pixel": centred,
-        "pytorch_half_pixel": centred * (count > 1),
-        "half_pixel_symmetric": centred + size / 2 * (1 - count / (scale * size)),
-        "tf_half_pixel_for_nn": (steps + 0.5) / scale,
-        "align_corners": steps * (size - 1) / max(count - 1, 1),
-    }
-    require("coordinate_transformation_mode", transformation, *places)
-    return places[transformation].clip(0, size - 1).astype(np.float64)
-
-
-def _resample(x: Signal, axis: int, places: Array, mode: str, rounding: str) -> Signal:
-    whole = {
-        "floor": np.floor(places).astype(int),
-        "ceil": np.ceil(places).astype(int),
-        "round_prefer_floor": np.ceil(places - 0.5).astype(int),
-        "round_prefer_ceil": np.floor(places + 0.5).astype(int),
-    }
-    require("nearest_mode", rounding, *whole)
-    share = (places - whole["floor"]).reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
-    if mode == "nearest" or not share.any():
-        return take(x, whole[rounding], axis)
-    below, above = take(x, whole["floor"], axis), take(x, whole["ceil"], axis)
-    return combine([(1 - share, below), (share, above)])
 
 
 def _kernel(weights: Array, kernel_shape: Sizes) -> list[int]:

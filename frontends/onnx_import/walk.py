@@ -5,9 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from reluproof.frontends.builder.branches import Condition
 from reluproof.frontends.builder.graph import Builder
 from reluproof.frontends.builder.signal import Signal
-from reluproof.frontends.onnx_import import arithmetic, constants, heads, layout, spatial  # noqa: F401
+from reluproof.frontends.limits import check_tensor_size
+from reluproof.frontends.onnx_import import (  # noqa: F401
+    arithmetic,
+    conditions,
+    constants,
+    heads,
+    layout,
+    resizing,
+    spatial,
+)
 from reluproof.frontends.onnx_import.protos import (
     attribute_value,
     one_line,
@@ -38,6 +48,7 @@ class Walk:
         self._builder = builder
         self._findings = findings
         self._problems: dict[str, None] = {}
+        self._entries = 0  # of all the tensors computed so far, which are all kept
 
     def outputs(self, graph: Any, inputs: dict[str, Any]) -> list[Any]:
         with np.errstate(all="ignore"):  # a non-finite weight is refused where it is used
@@ -82,6 +93,8 @@ class Walk:
             scores = [part for part in operands if isinstance(part, heads.Scores)]
             raise scores[0].refusal(node) if scores else _not_linear(node)
         results = result if isinstance(result, tuple) else (result,)
+        self._entries += sum(getattr(part, "size", 0) for part in results)
+        check_tensor_size((self._entries,), f"{node}: the total of the tensors computed so far")
         return tuple(np.asarray(part) if isinstance(part, np.generic) else part for part in results)
 
     def _lower(self, node: Node, operands: list[Any], values: dict[str, Any]) -> Any:
@@ -102,6 +115,8 @@ class Walk:
         attributes.pop("consumed_inputs", None)
         if any(isinstance(part, heads.Scores) for part in operands):
             return heads.follow(node, operands, attributes)
+        if any(isinstance(part, Condition) for part in operands):
+            return conditions.follow(node, operands)
         if rule is None or (variable and rule.variable == 0):
             return None
         if variable and rule.variable is not None and variable[-1] >= rule.variable:
@@ -114,8 +129,8 @@ class Walk:
 
 def _not_linear(node: Node) -> UnsupportedError:
     return UnsupportedError(
-        f"{node}: it is not a piecewise-linear operator that can be verified exactly; use affine "
-        "layers, pooling and ReLU-like activations instead, or leave it out if it comes last"
+        f"{node}: it is not among the supported piecewise-linear operators; use affine layers, "
+        "pooling and ReLU-like activations instead, or leave it out if it comes last"
     )
 
 
@@ -130,7 +145,7 @@ def _key(node: Node) -> str:
 def _is_constant(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(_is_constant, value))
-    return not isinstance(value, Signal | heads.Scores)
+    return not isinstance(value, Signal | heads.Scores | Condition)
 
 
 def _look_up(values: dict[str, Any], names: Iterable[str]) -> list[Any]:
