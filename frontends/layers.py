@@ -155,7 +155,9 @@ class Conv2d(Layer):
             windows = [Window.same(*axis) for axis in axes]
         else:
             pads = (0, 0, 0, 0) if isinstance(self.padding, str) else self.padding
-            windows = [Window(*axis, 1, pads[2 * i], pads[2 * i + 1]) for i, axis in enumerate(axes)]
+            windows = [
+                Window(*axis, 1, pads[2 * i], pads[2 * i + 1]) for i, axis in enumerate(axes)
+            ]
         result = convolve(images, self.weight.transpose(3, 2, 0, 1), windows)
         result = result + self.bias[:, None, None]
         result = result.transpose(0, 2, 3, 1) if last else result

@@ -85,6 +85,7 @@ def _layer(
     name: Any,
     user_shape: Any,
     tightening_algorithm: Any,
+    user_order: Any,
 ) -> Layer:
     bias, error = real_array(bias, "a bias", rank=1), real_array(absolute_error, "an error")
     _require(0 <= relative_error < 1 and error.min() >= 0, "an error bound")
@@ -92,6 +93,9 @@ def _layer(
     if user_shape is not None:
         user_shape = whole_numbers(user_shape, "user_shape", least=1)
         _require(relu and math.prod(user_shape) == len(bias), "a layer's shape")
+    if user_order is not None:
+        user_order = np.asarray(user_order).astype(np.int64, casting="same_kind")
+        _require(np.array_equal(np.sort(user_order), np.arange(len(bias))), "a layer's order")
     rebuilt = []
     for term in terms:
         (source,) = whole_numbers(term["source"], "source", least=0)
@@ -107,6 +111,7 @@ def _layer(
         str(name),
         user_shape,
         ReLU(tightening_algorithm).tightening_algorithm,
+        user_order,
     )
 
 

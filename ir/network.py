@@ -40,6 +40,7 @@ class Layer:
     # Set on the user's own ReLU layers alone, not on those that stand for max, abs or clip.
     user_shape: tuple[int, ...] | None = None
     tightening_algorithm: str | None = None  # overrides the call's for this layer
+    user_order: Array | None = None  # the neuron at each place of `user_shape`, if reordered
 
     @property
     def size(self) -> int:
@@ -48,6 +49,11 @@ class Layer:
     @property
     def is_exact(self) -> bool:
         return not (self.relative_error or np.any(self.absolute_error))
+
+    def for_user(self, values: Array) -> Array:
+        """One value for each neuron, arranged as in the user's own layer."""
+        ordered = values if self.user_order is None else values[self.user_order]
+        return ordered.reshape(self.user_shape or -1)
 
     def preactivation(self, values: Sequence[Array]) -> Array:
         total = np.broadcast_to(self.bias, (len(values[0]), self.size))

@@ -65,9 +65,9 @@ class Analysis:
         if not self.layers:
             raise InputError("no bounds have been computed yet; run IntervalBounds first")
         users = tuple(
-            replace(b, lower=b.lower.reshape(shape), upper=b.upper.reshape(shape))
+            replace(b, lower=layer.for_user(b.lower), upper=layer.for_user(b.upper))
             for layer, b in zip(self.network.layers, self.layers, strict=True)
-            if (shape := layer.user_shape) is not None
+            if layer.user_shape is not None
         )
         output = replace(self.layers[-1], name="output")
         if self.network.layers[-1].relu:

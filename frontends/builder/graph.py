@@ -62,8 +62,9 @@ class Builder:
         cells, weights, bias = _untagged(cells[kept]), weights[kept], bias[kept]
         if (cells < ZERO).any():  # a layer of their own keeps the constants' products exact
             cells = self._copy(cells)
-        places = None if details.get("user_shape") else self._stored_places(cells[:, 0])
-        if places is not None:
+        if (places := self._stored_places(cells[:, 0])) is not None:
+            if "user_shape" in details:
+                details["user_order"] = places
             order = np.argsort(places)
             cells, weights, bias = cells[order], weights[order], bias[order]
         if cells.shape[1] <= _MOST_GATHERS:

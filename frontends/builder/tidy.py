@@ -30,6 +30,7 @@ def tidy(layers: list[Layer]) -> tuple[Layer, ...]:
                     relu=layer.relu,
                     name=layer.name if layer.relu else before.name,
                     user_shape=layer.user_shape,
+                    user_order=layer.user_order,
                     tightening_algorithm=layer.tightening_algorithm,
                 )
                 moved[source] = terms[0].source

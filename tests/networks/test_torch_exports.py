@@ -1,13 +1,11 @@
 """Models exported here and now by both of PyTorch's exporters. Needs torch and onnxscript."""
 
-import warnings
-
 import pytest
 
 import reluproof as rp
 from support.onnx_models import assert_matches_runtime
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 
 def zoo():
@@ -152,8 +150,7 @@ def export(folder, shape, forward, layers, batch=1, dtype="float32", **options):
     model, x = Model(layers), torch.randn(max(batch, 3), *shape)
     model(x)  # sizes the lazy layers, and gives batch normalisation its statistics
     model, x = (part.to(getattr(torch, dtype)) for part in (model.eval(), x[:batch]))
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model, (x,), folder / "m.onnx", input_names=["x"], **options)
+    torch.onnx.export(model, (x,), folder / "m.onnx", input_names=["x"], **options)
     return folder / "m.onnx"
 
 
