@@ -42,7 +42,12 @@ def masked_relu(x: Signal, mask: ArrayLike, tightening_algorithm: str | None = N
     if signs.squeeze().shape != x.cells.squeeze().shape:
         raise InputError(f"the mask has shape {signs.shape}, but its input has shape {x.shape}")
     signs = signs.reshape(x.shape)
-    return where(signs == 0, relu(x, tightening_algorithm), where(signs > 0, x, 0.0))
+    if not signs.any():
+        return relu(x, tightening_algorithm)
+    cells = np.where(signs > 0, x.cells, ZERO)
+    if not signs.all():  # masked units get no ReLU, so that nothing is spent on tightening them
+        cells[signs == 0] = relu(x[signs == 0], tightening_algorithm).cells
+    return Signal(x.builder, cells)
 
 
 def absolute(x: Signal) -> Signal:

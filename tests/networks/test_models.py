@@ -226,9 +226,9 @@ def test_every_classifier_is_evaluated_with_its_own_labels_and_other_models_are_
         outputs = network(inputs)
         picked = outputs.argmax(1) if network.output_size > 1 else (outputs[:, 0] > 0) * 1
         data = rp.Dataset(inputs, np.array(network.classes)[picked] if network.classes else picked)
-        if network.output_size == 1 and not network.metadata.head:
+        if "image output" in note or (network.output_size == 1 and not network.metadata.head):
             with pytest.raises(rp.InputError, match="maximize"):
                 rp.evaluate(network, data, perturbation=rp.LInfBall(1e-5), jobs=1)
-        elif "image output" not in note:
+        else:
             run = rp.evaluate(network, data, perturbation=rp.LInfBall(1e-5), jobs=1)
             assert (run.clean_accuracy, *run.robust_accuracy) == (1, 1, 1), path

@@ -95,6 +95,11 @@ def test_entrywise_layers_and_flatten():
         assert np.array_equal(rp.Flatten(axes)(IMAGE), IMAGE.transpose(2, 0, 1).ravel())
 
 
+def test_masked_units_take_no_relu():
+    masks = [-1, 0, 1, 0], [0] * 4, [1, -1, 1, 1]
+    assert [rp.Sequential([rp.MaskedReLU(mask)], 4).relu_count for mask in masks] == [2, 4, 0]
+
+
 def test_a_skip_block_reads_the_last_values_in_order():
     widen = rp.Linear([[1, -1]])
     block = rp.SkipBlock([rp.Linear([[100]]), rp.Zero(), rp.Linear([[1], [10]])])
