@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
+from reluproof.ir.certificate import Proof
 from reluproof.ir.deadline import OutOfTime
+from reluproof.search.bracketing import Bracket
 from reluproof.search.cascade import Cascade, is_empty
 from reluproof.search.context import Context
 from reluproof.search.goals import Depth, Nearness
 from reluproof.search.incumbent import Incumbent
 from reluproof.search.outcome import Outcome, Verdict
 from reluproof.search.polishing import Polished
-from reluproof.search.problem import Problem
 from reluproof.search.regions import FARTHEST, decide, unbounded_outcome
 from reluproof.search.relaxation import Relaxation
 from reluproof.search.witnesses import FirstWitness, wins
 
 _GROWTH = 2.0
-_BISECTIONS = 3
+_NEARBY = 1e-3  # how far to look for a strict win around an input that only ties
 
 
 @dataclass(eq=False)
@@ -29,138 +31,98 @@ class Optimisation:
     context: Context
     bound: float = -math.inf  # no point costs less
     solver_word: bool = False  # behind `bound`
-    refuted: tuple[Problem, Outcome] | None = None  # the problem whose refutation gave `bound`
+    refuted: tuple[float, Proof] | None = None  # the highest limit refuted, and how
     found_by: str | None = None
-    goal: Nearness | Depth = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.goal = self.incumbent.goal
 
     def run(self) -> Outcome:
         """REFUTED means that no point beats the incumbent, or that there is no point at all."""
-        if is_empty(self.goal.whole):
-            return decide(self.goal.whole, self.incumbent, self.context)
-        if isinstance(self.goal, Nearness):
-            return self._closest(self.goal)
-        if not self.goal.objective.required:
-            middle = self.goal.whole.boxes.center[0]
-            self.incumbent.consider(Polished(middle, middle), middle)
-        self._bound_depth()
-        return self._descend(self.goal.ceiling)
+        goal = self.incumbent.goal
+        if is_empty(goal.whole):
+            self.refuted = goal.ceiling, ()
+            return decide(goal.whole, self.incumbent, self.context)
+        return self._closest(goal) if isinstance(goal, Nearness) else self._worst(goal)
 
     def _descend(self, limit: float) -> Outcome:
         """Search below a limit, which each witness lowers."""
+        incumbent = self.incumbent
         while True:
-            if self.incumbent.witness:
-                limit = min(limit, self.incumbent.proving_limit)
+            if incumbent.witness:
+                limit = min(limit, incumbent.proving_limit)
                 if limit < self.bound:
-                    return Outcome(Verdict.REFUTED, self.found_by, solver_word=self.solver_word)
-            if math.isinf(limit) and isinstance(self.goal, Depth):
-                return Outcome(Verdict.OPEN, reason="the network's output is not finite")
-            self.incumbent.limit, before = limit, self.incumbent.witness
-            problem = self.goal.within(limit)
-            outcome = decide(problem, self.incumbent, self.context)
-            if self.incumbent.witness is not before:
-                self.found_by = outcome.stage
+                    return Outcome(Verdict.REFUTED, self.found_by)
+            incumbent.limit, before = limit, incumbent.witness
+            outcome = decide(incumbent.goal.within(limit), incumbent, self.context)
+            if incumbent.witness is not before:
+                self.found_by = outcome.stage or "MIP"
             if outcome.verdict is Verdict.REFUTED:
-                self._raise_bound(self.incumbent.limit, problem, outcome)
+                self._note_refutation(incumbent.limit, outcome)
             elif outcome.bound > self.bound:
-                self.bound, self.solver_word, self.refuted = outcome.bound, True, None
+                self.bound, self.solver_word = outcome.bound, True
             if outcome.verdict is not Verdict.FOUND:
                 return outcome
 
-    def _raise_bound(self, limit: float, problem: Problem, outcome: Outcome) -> None:
+    def _note_refutation(self, limit: float, outcome: Outcome) -> None:
+        self.refuted = limit, outcome.proof
         if limit >= self.bound:
-            self.bound, self.solver_word, self.refuted = limit, outcome.solver_word, (problem, outcome)
+            self.bound, self.solver_word = limit, outcome.solver_word
 
-    def _bound_depth(self) -> None:
-        """Something to report if time runs out."""
-        problem = replace(self.goal.whole, cases=self.goal.whole.cases)
-        if problem.region.is_bounded and isinstance(self.goal, Depth):
-            try:
-                least = Relaxation.plain(problem, self.context.deadline).least_excess
-            except OutOfTime:
-                return
-            self.bound = float(np.nextafter(least - self.goal.objective.offset, -np.inf))
+    def _worst(self, goal: Depth) -> Outcome:
+        if not goal.objective.required:
+            middle = goal.whole.boxes.center[0]
+            if not self.incumbent.consider(Polished(middle, middle), middle):
+                return Outcome(Verdict.OPEN, reason="the network's output is not finite")
+        if goal.whole.region.is_bounded:
+            with suppress(OutOfTime):  # something to report if time runs out later
+                least = Relaxation.plain(goal.whole, self.context.deadline).least_excess
+                self.bound = float(np.nextafter(least - goal.objective.offset, -np.inf))
+        return self._descend(goal.ceiling)
 
     def _closest(self, goal: Nearness) -> Outcome:
         region, self.bound = goal.whole.region, 0.0
         if region.generator:
             return self._descend(goal.ceiling)
-        start = np.clip(goal.distance.center, region.lower, region.upper)
-        if not region.constraints and self._take_unperturbed(goal, start):
+        if self._take_unperturbed(goal):
             return Outcome(Verdict.REFUTED, self.found_by)
-        if self.context.options.strategy == "mip" and math.isfinite(goal.ceiling):
-            return self._descend(goal.ceiling)
-        radius = self._bracket(goal) if self.context.options.strategy == "auto" else 1.0
-        if self.refuted and self.bound >= goal.ceiling:
-            return self.refuted[1]
+        radius = goal.ceiling if math.isfinite(goal.ceiling) else 1.0
+        if self.context.options.strategy == "auto":
+            bracket = Bracket(goal, self.incumbent.witnesses, self.context).run()
+            if bracket.refutation:
+                self._note_refutation(bracket.lower, bracket.refutation)
+                if bracket.lower >= goal.ceiling:
+                    return bracket.refutation
+                radius = bracket.lower * _GROWTH
+            if bracket.point is not None:
+                self._start_from(goal, bracket)
         while True:
-            last = radius * _GROWTH > goal.ceiling
+            last = radius * _GROWTH >= goal.ceiling or self.incumbent.witness is not None
             outcome = self._descend(goal.ceiling if last else radius)
-            if last or self.incumbent.witness or outcome.verdict is Verdict.OPEN:
+            if last or self.incumbent.witness or outcome.timed_out:
                 return outcome
-            radius *= _GROWTH if region.is_bounded else _GROWTH**2
+            radius *= _GROWTH
             if radius > FARTHEST and math.isinf(goal.ceiling):
                 return unbounded_outcome(region)
 
-    def _take_unperturbed(self, goal: Nearness, start: np.ndarray) -> bool:
-        """No point of the region is nearer than `start`."""
+    def _start_from(self, goal: Nearness, bracket: Bracket) -> None:
+        assert bracket.point is not None
+        self.found_by = "attack"
+        self.incumbent.consider(Polished(bracket.point, bracket.point), bracket.point)
+        with suppress(OutOfTime):
+            problem = goal.within(min(bracket.upper, goal.ceiling))
+            self.incumbent.offer(bracket.point, Relaxation.plain(problem, self.context.deadline))
+
+    def _take_unperturbed(self, goal: Nearness) -> bool:
+        """Whether the point of the region's box that is nearest of all is a witness."""
+        incumbent, region = self.incumbent, goal.whole.region
+        start = np.clip(goal.distance.center, region.lower, region.upper)
         if not goal.whole.excess(start[None]).min() <= 1e-6:
             return False
-        witness = self.incumbent.witnesses.at(start, snap=False)
-        if witness is None:
+        if (witness := incumbent.witnesses.at(start, snap=False)) is None:
             return False
-        self.incumbent.witness, self.found_by = witness, "the unperturbed input"
-        self.bound = self.incumbent.ideal = self.incumbent.cost
+        incumbent.witness, self.found_by = witness, "the unperturbed input"
+        self.bound = incumbent.cost
         if not wins(witness):
-            nearby = FirstWitness(self.incumbent.witnesses, self.context.deadline)
-            problem = goal.within(min(goal.ceiling, self.bound + 1e-3))
-            Cascade(problem, nearby, self.context).run(complete=False)
-            self.incumbent.strict = nearby.witness if nearby.witness and wins(nearby.witness) else None
+            nearby = FirstWitness(incumbent.witnesses, self.context.deadline)
+            problem = goal.within(min(goal.ceiling, self.bound + _NEARBY))
+            if Cascade(problem, nearby, self.context).run(complete=False).verdict is Verdict.FOUND:
+                incumbent.strict = nearby.witness if nearby.witness and wins(nearby.witness) else None
         return True
-
-    def _bracket(self, goal: Nearness) -> float:
-        """Probe radii with plain bounds and short attacks; returns the one to search first.
-
-        Polishing and proofs cost far less in a small region, so none is tried in a large one.
-        """
-        nearest = FirstWitness(self.incumbent.witnesses, self.context.deadline)
-        found, failed = math.inf, 0.0  # radii where an attack succeeded, and where none did
-
-        def probe(radius: float) -> Verdict:
-            nonlocal found, failed
-            problem = goal.within(radius)
-            before = nearest.witness
-            outcome = Cascade(problem, nearest, self.context).run(complete=False)
-            if outcome.verdict is Verdict.REFUTED:
-                self._raise_bound(radius, problem, outcome)
-            if nearest.witness is not before and nearest.witness:
-                found = goal.cost(nearest.witness.perturbed_input, nearest.witness.output)
-            else:
-                failed = max(failed, radius)
-            return outcome.verdict
-
-        radius = goal.ceiling if math.isfinite(goal.ceiling) else 1.0
-        if radius <= 0:
-            return radius
-        while probe(radius) is not Verdict.REFUTED and radius > 1e-9:
-            if self.context.deadline.expired:
-                break
-            radius = min(radius, found) / _GROWTH**2
-            failed = 0.0
-        if nearest.witness is None:
-            return max(self.bound, radius) * _GROWTH
-        low = max(self.bound, radius)
-        for _ in range(_BISECTIONS + int(math.log2(max(math.log2(max(found / low, 2)), 1)))):
-            if probe(middle := math.sqrt(low * found)) is not Verdict.FOUND:
-                low = middle
-        point = nearest.witness.perturbed_input.ravel()
-        self.found_by = "attack"
-        self.incumbent.consider(Polished(point, point), point)
-        try:
-            problem = goal.within(min(found, goal.ceiling))
-            self.incumbent.offer(point, Relaxation.plain(problem, self.context.deadline))
-        except OutOfTime:
-            pass
-        return goal.ceiling if self.incumbent.witness else found

@@ -33,6 +33,8 @@ def polish(
     same_units: bool = False,
 ) -> Polished:
     """Lower the distance if one is given, and otherwise the excess in the point's best case."""
+    if not len(relaxation.open):
+        return Polished(parameters, parameters)
     reduced, deviation = with_distance(relaxation, distance)
     slot = int(relaxation.problem.excess(parameters[None])[0, relaxation.open].argmin())
     programs = CasePrograms(reduced, case_rows(relaxation, slot), deadline, deviation, same_units)

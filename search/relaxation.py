@@ -89,9 +89,9 @@ class Relaxation:
 
     @property
     def least_excess(self) -> float:
-        """No point has a smaller excess in any case; zero stands for cases that are closed."""
-        own = self.problem.members[self.open] & ~self.problem.is_side
-        return float(worst_rows(self.least[None], own).min(initial=0)) if len(own) else 0.0
+        """No point has a smaller excess in any case."""
+        own = self.problem.members & ~self.problem.is_side
+        return float(worst_rows(self.least[None], own).min())
 
 
 def tighten(

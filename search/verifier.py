@@ -60,8 +60,19 @@ class Verifier:
         deadline: Deadline = Deadline(),  # noqa: B008
     ) -> Answer:
         problems = self._problems(query)
-        if self.options.certify:
-            _require_certifiable(query, objective)
+        if self.options.certify and not all(problem.region.is_box for problem in problems):
+            raise InputError(
+                "certificates cover boxes only: an L-infinity ball, a Box or a VNN-LIB query; "
+                "leave out the certificate for this region"
+            )
+        is_round = isinstance(objective, Closest) and objective.distance.order != math.inf
+        if self.options.certify and is_round:
+            # `robust` on the box has a certificate; a distance in this norm has none.
+            if not (answer := self.solve(query, judge, Feasibility(), deadline)).witness:
+                return answer
+            plain = Verifier(self.network, replace(self.options, certify=False))
+            nearest = plain.solve(query, judge, objective, deadline)
+            return nearest if nearest.witness else replace(answer, reason=nearest.reason)
         with self._context(deadline) as context:
             if isinstance(objective, Feasibility) or not problems:
                 answer = self._any_point(query, problems, judge, context)
@@ -160,10 +171,10 @@ class Verifier:
         has_bound = math.isfinite(search.bound)
         certificate = None
         if search.refuted:
-            refuted, how = search.refuted
-            refuted = problem if status is Status.ROBUST else refuted
+            limit, proof = search.refuted
+            refuted = problem if status is Status.ROBUST else goal.within(limit)
             cases = tuple(Case(refuted.region, rows) for rows in refuted.cases)
-            certificate = self._certificate(Query(cases), [how.proof])
+            certificate = self._certificate(Query(cases), [proof])
         return Answer(
             status,
             outcome.stage if finished else search.found_by,
@@ -197,12 +208,3 @@ def _key(region: Region) -> bytes:
 
 def _proof_name(solver_word: bool) -> str:
     return "solver" if solver_word else "bounds"
-
-
-def _require_certifiable(query: Query, objective: Objective) -> None:
-    is_round = isinstance(objective, Closest) and objective.distance.order != math.inf
-    if is_round or not all(region.is_box for region in query.by_region()):
-        raise InputError(
-            "certificates cover boxes only: an L-infinity ball, a Box or a VNN-LIB query, with "
-            "`closest` measured in L-infinity; leave out the certificate for this question"
-        )
