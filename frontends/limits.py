@@ -86,7 +86,10 @@ def read_text(path: FilePath, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_json(path: FilePath) -> Any:
-    text = read_text(path)
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, path: FilePath) -> Any:
     unescaped = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = unescaped.translate(None, bytes(range(256)).translate(None, b'"[]{}'))
     symbols = np.frombuffer(marks, np.uint8)

@@ -49,7 +49,8 @@ class Verifier:
         self.network, self.options = network, options
         is_real = options.arithmetic == "real"
         self._as_stored = network if is_real else with_rounding(network, options.arithmetic)
-        self._model = fuse(self._as_stored)
+        # A checker repeats the plain bounds, on the layers as they are stored.
+        self._model = self._as_stored if options.certify else fuse(self._as_stored)
         self._screened: dict[bytes, Propagation] = {}  # of the queries that the last screen left
 
     def solve(

@@ -3,6 +3,7 @@
 Each result is a plain sum of products, so the usual bound on the rounding of such a sum applies.
 """
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ from reluproof.ir.operators import Conv, Dense, Gather, Operator, Sparse
 _PATCH_ENTRIES = 1 << 18  # of a convolution, unfolded at once
 
 _magnitudes: WeakKeyDictionary[Operator, Any] = WeakKeyDictionary()
+_matrices: WeakKeyDictionary[Operator, Any] = WeakKeyDictionary()
 
 
 def forward(operator: Operator, batch: Array, absolute: bool = False) -> Array:
@@ -33,23 +35,34 @@ def forward(operator: Operator, batch: Array, absolute: bool = False) -> Array:
     raise TypeError(f"the checker does not know the operator {type(operator).__name__}")
 
 
-def backward(operator: Operator, batch: Array, absolute: bool = False) -> Array:
-    """The transpose of `forward`: (k, outputs) to (k, inputs)."""
-    weights = _magnitude(operator) if absolute else operator.weights
-    match operator:
-        case Dense():
-            return batch @ weights
-        case Sparse():
-            return (weights.T @ batch.T).T
-        case Gather():
-            cells = operator.index + operator.inputs * np.arange(len(batch))[:, None]
-            sums = np.bincount(
-                cells.ravel(), (batch * weights).ravel(), len(batch) * operator.inputs
+def as_matrix(operator: Operator) -> Any:
+    """The operator as an array, or as a sparse matrix in rows."""
+    if isinstance(operator, Dense | Sparse):
+        return operator.weights
+    if operator not in _matrices:
+        from scipy.sparse import csr_array
+
+        if isinstance(operator, Gather):
+            weights, columns, inputs = (
+                operator.weights[:, None],
+                operator.index[:, None],
+                operator.inputs,
             )
-            return sums.reshape(len(batch), operator.inputs)
-        case Conv():
-            return _convolve_transposed(operator, weights, batch)
-    raise TypeError(f"the checker does not know the operator {type(operator).__name__}")
+        elif isinstance(operator, Conv):
+            cells, filters = _cells(_geometry(operator)), len(operator.weights)
+            patches = cells.reshape(operator.groups, -1, cells.shape[2]).transpose(0, 2, 1)
+            columns = np.repeat(patches, filters // operator.groups, axis=0)
+            weights, inputs = (
+                operator.weights.reshape(filters, 1, -1),
+                math.prod(operator.input_shape),
+            )
+        else:
+            raise TypeError(f"the checker does not know the operator {type(operator).__name__}")
+        inside = columns < inputs
+        starts = np.append(0, inside.sum(-1).cumsum())
+        entries = np.broadcast_to(weights, columns.shape)[inside], columns[inside], starts
+        _matrices[operator] = csr_array(entries, (len(starts) - 1, inputs))
+    return _matrices[operator]
 
 
 def products_per_output(operator: Operator) -> int:
@@ -87,16 +100,6 @@ def _cells(geometry: tuple[tuple[int, ...], ...]) -> Array:
     return cells.reshape(channels, kernel[0] * kernel[1], -1)
 
 
-@lru_cache(maxsize=64)
-def _scatter(geometry: tuple[tuple[int, ...], ...]) -> Any:
-    """The 0/1 matrix that adds each entry of the patches to the input that it stands for."""
-    from scipy.sparse import csr_array
-
-    cells, inputs = _cells(geometry).ravel(), int(np.prod(geometry[0]))
-    (entries,) = np.nonzero(cells < inputs)
-    return csr_array((np.ones(len(entries)), (cells[entries], entries)), (inputs, len(cells)))
-
-
 def _pieces(rows: int, cells: Array) -> Iterator[slice]:
     step = max(_PATCH_ENTRIES // cells.size, 4)
     return (slice(start, start + step) for start in range(0, rows, step))
@@ -110,14 +113,4 @@ def _convolve(conv: Conv, weights: Array, batch: Array) -> Array:
         columns = np.vstack([batch[piece].T, np.zeros(len(batch[piece]))])
         patches = columns.take(cells, axis=0).reshape(conv.groups, kernels.shape[2], -1)
         result[piece] = (kernels @ patches).reshape(result.shape[1], -1).T
-    return result
-
-
-def _convolve_transposed(conv: Conv, weights: Array, batch: Array) -> Array:
-    cells, scatter = _cells(_geometry(conv)), _scatter(_geometry(conv))
-    kernels = weights.reshape(conv.groups, -1, weights[0].size).transpose(0, 2, 1)
-    result = np.empty((len(batch), scatter.shape[0]))
-    for piece in _pieces(len(batch), cells):
-        columns = np.ascontiguousarray(batch[piece].T).reshape(conv.groups, kernels.shape[2], -1)
-        result[piece] = (scatter @ (kernels @ columns).reshape(cells.size, -1)).T
     return result

@@ -1,0 +1,189 @@
+"""The checker's own bounds on a network. Every one is rigorous for any multipliers it is given.
+
+Let z = W v + b be a layer before its ReLU. For any multipliers lam, adding lam * (W v + b - z) to
+an objective changes nothing, and splits it into a linear term in the input and one term per
+neuron, nu * relu(z) - lam * z, where nu collects what the later layers put on that output. The
+sum of the minima of those terms is a lower bound. Multipliers that a certificate does not give
+are those of plain backward linear bounds.
+
+Rounding. With N values in the network no sum has over N terms, so it is off by at most N unit
+roundoffs of its terms' magnitudes. Each |lam| (|W| |v| + |b|) enters three such sums: in nu, as
+nu * v and as lam * z. Every neuron's `error` holds four times that, and each bound subtracts it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from reluproof.ir.arrays import UNIT_ROUNDOFF, Array
+from reluproof.ir.network import Layer
+from reluproof.ir.operators import Gather
+from reluproof.verify.linear_maps import as_matrix, forward, products_per_output
+
+MARGIN = 1e-200  # a proof must clear zero by more than underflow can lose
+ROWS_AT_ONCE = 128
+_SLOPE_TIE = 1.000123
+
+
+class Given(NamedTuple):
+    """Multipliers for distinct neurons of one layer, each with a term q * (z - z0)**2."""
+
+    positions: Array
+    lam: Array  # (bounds, neurons)
+    q: Array | float = 0.0
+    z0: Array | float = 0.0
+
+
+def rounding(terms: int) -> float:
+    return 4 * (terms + 16) * UNIT_ROUNDOFF
+
+
+def in_float_type(layer: Layer, dtype: str) -> Layer:
+    """Allow for the worst error of running a layer in `dtype`, in any order of summation."""
+    operators, kind = [operator for _, operator in layer.terms], np.finfo(dtype)
+    copies = all(isinstance(o, Gather) and np.isin(o.weights, (-1, 0, 1)).all() for o in operators)
+    if copies and not layer.bias.any() and np.all(sum(abs(o.weights) for o in operators) <= 1):
+        return layer
+    steps = 6 + sum(map(products_per_output, operators))  # 6: the bias, and folded constants
+    share = float(np.expm1(steps * float(kind.eps) / 2))
+    relative = layer.relative_error + share * (1 + layer.relative_error)
+    flushed = layer.absolute_error + 2 * steps * float(kind.tiny)
+    absolute = (1 + share) * flushed + share * abs(layer.bias)
+    return Layer(layer.terms, layer.bias, layer.relu, relative, absolute)
+
+
+@dataclass(eq=False)
+class Bounds:
+    """For a batch of boxes: `ranges[0]` is the boxes, and `ranges[i + 1]` holds the z of layer i.
+
+    Each range is an array (2, boxes, values) of lower and upper ends.
+    """
+
+    layers: Sequence[Layer]
+    ranges: list[Array]
+    errors: list[Array] = field(default_factory=list)  # (boxes, neurons) for each layer
+    largest: float = 0.0  # of any sum of magnitudes inside a layer
+
+    def extend(self, known: Array | None) -> None:
+        """Enclose the next layer by intervals, then by linear bounds where a ReLU is unstable."""
+        index, count = len(self.errors), self.ranges[0].shape[1]
+        layer = self.layers[index]
+        middle, (spread, size) = layer.bias + np.zeros((count, 1)), np.zeros((2, count, layer.size))
+        for source, operator in layer.terms:
+            floor = 0 if source and self.layers[source - 1].relu else -np.inf
+            low, high = np.maximum(self.ranges[source], floor)
+            middle = middle + forward(operator, (low + high) / 2)
+            spread += forward(operator, (high - low) / 2, absolute=True)
+            size += forward(operator, np.maximum(high, -low), absolute=True)
+        unit = rounding(self.ranges[0].shape[2] + sum(other.size for other in self.layers))
+        error = (layer.relative_error + unit * (1 + layer.relative_error)) * size
+        error += unit * abs(layer.bias) + layer.absolute_error * (1 + unit)
+        sides = np.stack([middle - (spread + error), -middle - (spread + error)])  # of z and of -z
+        if not np.isfinite(sides).all():
+            raise OverflowError("a bound overflows float64")
+        if index < len(self.layers) - 1:
+            self.largest = max(self.largest, (size + abs(layer.bias) + error).max(initial=0))
+        if known is not None:
+            sides = np.maximum(sides, [known[0], -known[1]])
+        self.errors.append(error)
+        if layer.relu and any(source for source, _ in layer.terms):
+            box, neuron = np.nonzero((sides < 0).all(0))
+            side = (sides[1, box, neuron] > sides[0, box, neuron]).astype(int)
+            for _ in range(2):  # the side nearer to zero first, and the other only if needed
+                least = self.neuron_minima(index, neuron, 1.0 - 2 * side, box)
+                sides[side, box, neuron] = np.fmax(sides[side, box, neuron], least)
+                box, neuron, side = (a[least < 0] for a in (box, neuron, 1 - side))
+        self.ranges.append(np.stack([sides[0], -sides[1]]))
+
+    def neuron_minima(self, index: int, neurons: Array, signs: Array, box: Array) -> Array:
+        matrix, least = as_matrix(self.layers[index].terms[0].operator), np.empty(len(neurons))
+        order = np.arange(len(neurons))
+        if not isinstance(matrix, np.ndarray):  # neurons that read the same patch go together
+            order = np.argsort(np.append(matrix.indices, 0)[matrix.indptr[neurons]], kind="stable")
+        for start in range(0, len(order), ROWS_AT_ONCE):
+            at = order[start : start + ROWS_AT_ONCE]
+            forms = self.neuron_forms(index, neurons[at], signs[at], box[at], {})
+            least[at] = self.minimum(*forms, box[at])
+        return least
+
+    def neuron_forms(
+        self, index: int, neurons: Array, signs: Array, box: Array, given: Mapping[int, Given]
+    ) -> tuple[Array, Array]:
+        """Slopes and constants of affine functions of the input that lie below `signs * z`."""
+        layer, pending = self.layers[index], dict[int, Array]()
+        for source, operator in layer.terms:
+            rows = as_matrix(operator)[neurons]
+            rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+            _add(pending, source, rows * signs[:, None])
+        constants = signs * layer.bias[neurons] - abs(signs) * self.errors[index][box, neurons]
+        return self.forms(pending, constants, box, given, index)
+
+    def forms(
+        self,
+        pending: dict[int, Array],
+        constants: Array,
+        box: Array,
+        given: Mapping[int, Given],
+        top: int,
+    ) -> tuple[Array, Array]:
+        """Move rows of coefficients on the values up to `top` down to the input."""
+        for index in reversed(range(top)):
+            layer, listed = self.layers[index], given.get(index)
+            if (nu := pending.pop(index + 1, None)) is None and listed is None:
+                continue
+            nu = np.zeros((len(box), layer.size)) if nu is None else nu
+            used = nu.any(0)
+            if listed:
+                used[listed.positions] = True
+            kept = slice(None) if used.all() else np.flatnonzero(used)
+            ranges, error = self.ranges[index + 1][:, :, kept], self.errors[index][:, kept]
+            if ranges.shape[1] > 1:
+                ranges, error = ranges[:, box], error[box] if len(error) > 1 else error
+            lam = nu = nu[:, kept]
+            if layer.relu:
+                low, high = np.minimum(ranges[0], 0), np.maximum(ranges[1], 0)
+                chord = high / np.maximum(high - low, np.finfo(float).tiny)
+                lam = nu * np.where(nu > 0, high > -_SLOPE_TIE * low, chord)
+                # Each term is concave, or zero at the kink: its ends and that zero bound it.
+                terms = np.minimum(np.minimum(-lam * low, (nu - lam) * high), 0)
+                if listed:
+                    at = np.searchsorted(np.flatnonzero(used), listed.positions)
+                    lam[:, at] = listed.lam
+                    terms[:, at] = _listed_terms(nu[:, at], listed, *ranges[:, :, at])
+                constants = constants + terms.sum(1)
+            constants = constants + lam @ layer.bias[kept] - (abs(lam) * error).sum(1)
+            for source, operator in layer.terms:
+                _add(pending, source, lam @ as_matrix(operator)[kept])
+        return pending.get(0, np.zeros((len(box), self.ranges[0].shape[2]))), constants
+
+    def minimum(self, slopes: Array, constants: Array, box: Array) -> Array:
+        low, high = self.ranges[0][:, box] if self.ranges[0].shape[1] > 1 else self.ranges[0]
+        return finite(constants + np.minimum(slopes * low, slopes * high).sum(1))
+
+
+def finite(bounds: Array) -> Array:
+    return np.where(np.isfinite(bounds), bounds, -np.inf)
+
+
+def _add(pending: dict[int, Array], source: int, coefficients: Array) -> None:
+    pending[source] = pending[source] + coefficients if source in pending else coefficients
+
+
+def _listed_terms(nu: Array, listed: Given, lower: Array, upper: Array) -> Array:
+    """The least of nu relu(z) - lam z + q (z - z0)**2 for z from `lower` to `upper`."""
+    _, lam, q, z0 = listed
+
+    def piece(slope: Array, start: Array, stop: Array) -> Array:
+        # A convex function lies above its tangent, wherever the tangent is taken.
+        z = np.clip(np.where(np.greater(q, 0), z0 - slope / (2 * q), start), start, stop)
+        tangent = slope + 2 * q * (z - z0)
+        drop = np.minimum(tangent * (start - z), tangent * (stop - z))
+        return slope * z + q * (z - z0) ** 2 + drop
+
+    kink = np.clip(0, lower, upper)
+    inactive = np.where(lower <= 0, piece(-lam, lower, kink), np.inf)
+    return np.minimum(inactive, np.where(upper >= 0, piece(nu - lam, kink, upper), np.inf))
