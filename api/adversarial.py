@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from reluproof.arguments import deadline_after, writable_path
+from reluproof.arguments import as_options, deadline_after, writable_path
 from reluproof.backends.contract import Backend
 from reluproof.classifiers import class_name
-from reluproof.cores import job_count, one_core
+from reluproof.cores import one_core
 from reluproof.ir.network import Network
 from reluproof.logs import NOTICE, logger
 from reluproof.perturbations import Perturbation, Unrestricted
@@ -84,16 +84,16 @@ def find_adversarial_example(
         jobs: Cores to use.
     """
     question = Question(perturbation, norm_order, scale, objective, margin, domain)
-    options = Options(
+    options = as_options(
         strategy=strategy,
         attack=attack,
         tightening_algorithm=tightening_algorithm,
-        tightening_options=tightening_options or {},
+        tightening_options=tightening_options,
         backend=backend,
-        solver_options=solver_options or {},
+        solver_options=solver_options,
         arithmetic=arithmetic,
-        passes=tuple(passes),
-        jobs=job_count(jobs),
+        passes=passes,
+        jobs=jobs,
     )
     sample = Sample.match(net, question, x)
     return answer_sample(
@@ -133,8 +133,7 @@ def answer_sample(
             answer = verifier.solve(*posed, deadline)
         if path and answer.certificate:
             answer = certified(answer, network, path, description)
-    if answer.candidate and not answer.witness:
-        logger.warning("a candidate was rejected by the witness check: %s", answer.reason)
+    _log_work(answer)
 
     stats, strict = answer.stats, answer.strict_witness
     return Result(
@@ -199,6 +198,20 @@ def certified(answer: Answer, network: Network, path: Path, description: dict[st
         objective_bound=None,
         certificate=None,
     )
+
+
+def _log_work(answer: Answer) -> None:
+    stats = answer.stats
+    for layer in stats.relu_layers:
+        zero, linear = layer.zero_output_count, layer.linear_in_input_count
+        phases = f"{zero} zero, {linear + layer.constant_output_count} linear"
+        logger.info("%s (%s): %s, %d split", layer.name, layer.algorithm, phases, layer.split_count)
+    for stage, seconds in stats.stage_seconds.items():
+        logger.info("%s took %.3f s", stage, seconds)
+    if count := stats.bound_time_limit_count:
+        logger.debug("%d tightening solves ran out of time and left a looser bound", count)
+    if answer.candidate and not answer.witness:
+        logger.warning("a candidate was rejected by the witness check: %s", answer.reason)
 
 
 def _restored(

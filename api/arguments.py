@@ -2,15 +2,36 @@
 
 import math
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from reluproof.cores import job_count
 from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.errors import InputError
+from reluproof.ir.network import Network
+from reluproof.search.options import Options
+
+
+def require_network(value: object) -> None:
+    if not isinstance(value, Network):
+        raise InputError("the first argument must be a network; get one from rp.load_network")
+
+
+def as_options(*, jobs: int | None = 1, passes: Any = (), **others: Any) -> Options:
+    """The arguments that steer a search. One that is None keeps its default."""
+    given = {name: value for name, value in others.items() if value is not None}
+    for name in ("solver_options", "tightening_options"):
+        if not isinstance(given.get(name, {}), Mapping):
+            raise InputError(f"{name} must be a dictionary, such as {{'time_limit': 5}}")
+    passes = passes or ()
+    if not (isinstance(passes, Sequence) and all(map(callable, passes))):
+        raise InputError("passes must be a list of passes, such as [LinearBounds(), my_pass]")
+    return Options(jobs=job_count(jobs), passes=tuple(passes), **given)
 
 
 def as_numbers(values: ArrayLike, name: str) -> Array:

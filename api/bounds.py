@@ -7,8 +7,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from reluproof.arguments import deadline_after
+from reluproof.arguments import as_options, deadline_after, require_network
 from reluproof.backends.contract import Backend
+from reluproof.backends.registry import get_backend
 from reluproof.cores import one_core
 from reluproof.display import Readable, Rows
 from reluproof.ir.bounds import LayerBounds, NetworkBounds
@@ -18,7 +19,6 @@ from reluproof.passes.standalone import network_bounds
 from reluproof.plain import plain
 from reluproof.ranges import input_box
 from reluproof.restate import question_lines
-from reluproof.search.options import Options
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,14 +65,23 @@ def compute_bounds(
     Bounds that `time_limit` cuts short are still valid, and `complete` is then False.
     """
     started, deadline = time.perf_counter(), deadline_after(time_limit)
-    algorithm = Options(tightening_algorithm=tightening_algorithm).tightening_algorithm
-    algorithm = "lp" if algorithm == "auto" else algorithm
+    require_network(net)
+    options = as_options(
+        tightening_algorithm=tightening_algorithm, tightening_options=tightening_options
+    )
+    algorithm = "lp" if options.tightening_algorithm == "auto" else options.tightening_algorithm
     box, description = input_box(net, lower, upper)
     if not box.is_bounded:
         raise InputError("bounds need a finite box; give every input a finite lower and upper end")
     with one_core():
         found = network_bounds(
-            net, box.lower, box.upper, algorithm, backend, tightening_options or {}, deadline
+            net,
+            box.lower,
+            box.upper,
+            algorithm,
+            get_backend(backend),
+            options.tightening_options,
+            deadline,
         )
     seconds = time.perf_counter() - started
     return Bounds(

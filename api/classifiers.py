@@ -1,24 +1,23 @@
 """A network's outputs read as classes."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
+from reluproof.arguments import require_network
 from reluproof.frontends.dataset_matching import match_inputs, match_labels
+from reluproof.frontends.datasets import Dataset
 from reluproof.ir.arrays import UNIT_ROUNDOFF, Array
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
 from reluproof.ir.query import Constraints
 
-if TYPE_CHECKING:
-    from reluproof.frontends.datasets import Dataset
-
 
 def require_classifier(network: Network) -> None:
+    require_network(network)
     name, source = network.name or "the network", network.metadata.onnx
     pointer = "use rp.maximize for the range of an output, or `reluproof verify` for a property"
     if network.output_size == 1 and network.metadata.threshold is None:
@@ -58,10 +57,12 @@ def frac_correct(
     `domain` only decides, as everywhere, whether uint8 data is divided by 255.
     """
     require_classifier(network)
+    if not isinstance(dataset, Dataset):
+        raise InputError("the second argument must be a dataset; get one from rp.load_dataset")
     if dataset.labels is None:
         raise InputError("the dataset has no labels, so there is no accuracy; pass labels=")
-    if num_samples is not None and num_samples < 1:
-        raise InputError(f"num_samples is {num_samples}; it must be at least 1")
+    if num_samples is not None and not (isinstance(num_samples, Integral) and num_samples >= 1):
+        raise InputError(f"num_samples is {num_samples!r}; give a whole number of at least 1")
     first = dataset.inputs[:num_samples]
     inputs, divisor, _, _ = match_inputs(network, first, domain, dataset.layout)
     labels = match_labels(network, dataset.labels[:num_samples])

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reluproof.arguments import as_numbers, deadline_after
+from reluproof.arguments import as_numbers, as_options, deadline_after, require_network
 from reluproof.cores import one_core
 from reluproof.display import Readable, Rows
 from reluproof.ir.arrays import Array
@@ -17,7 +17,7 @@ from reluproof.ir.query import Case, Constraints, Query
 from reluproof.plain import plain
 from reluproof.ranges import input_box
 from reluproof.restate import question_lines
-from reluproof.search.options import Options, Worst
+from reluproof.search.options import Worst
 from reluproof.search.verifier import Verifier
 from reluproof.verify.membership import in_box
 from reluproof.verify.witness import Witness, judge_value
@@ -89,6 +89,7 @@ def minimize(
 
 
 def _weights(network: Network, output: Any, weights: Any) -> Array:
+    require_network(network)
     count = network.output_size
     if output is not None and weights is not None:
         raise InputError("pass either output= or weights=, not both")
@@ -114,7 +115,7 @@ def _extreme(
 ) -> Extreme:
     started, deadline = time.perf_counter(), deadline_after(time_limit)
     box, description = input_box(network, lower, upper)
-    settings = Options(**{name: value for name, value in options.items() if value is not None})
+    settings = as_options(**options)
     # The room left in this row is the value to maximise.
     row = Constraints(np.zeros(1), on_output=-sign * weights[None])
 

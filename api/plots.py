@@ -7,6 +7,7 @@ from io import BytesIO
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -40,11 +41,14 @@ def plot_witness(result: Result) -> Figure:
     if change.ndim == 3:  # each pixel shows the channel that moved most
         change = np.take_along_axis(change, abs(change).argmax(2, keepdims=True), 2)[..., 0]
     extent = abs(change).max() or 1
-    figure.colorbar(middle.imshow(change, cmap="RdBu_r", vmin=-extent, vmax=extent), shrink=0.8)
+    colours = LinearSegmentedColormap.from_list("change", ["#5b9bd5", "white", "#e8825f"])
+    figure.colorbar(middle.imshow(change, cmap=colours, vmin=-extent, vmax=extent), shrink=0.8)
+    closest = result.objective == "closest" and result.optimal
+    norm = result.question["norm"].replace("inf", "\N{INFINITY}")
     titles = (
         f"input: predicted {result.predicted_label}",
-        f"change: L{result.question['norm']} distance {result.witness.distance:.4g}",
-        f"witness: predicted {result.witness_label}",
+        f"{'smallest change' if closest else 'change'}: {result.witness.distance:.3g} in L{norm}",
+        f"changed: predicted {result.witness_label}",
     )
     for axes, title in zip((left, middle, right), titles, strict=True):
         axes.set_title(title, parse_math=False)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reluproof.arguments import as_number, as_numbers, per_input
-from reluproof.classifiers import class_count, predict, require_classifier, target_rows
+from reluproof.classifiers import class_count, target_rows
 from reluproof.domains import Domain, as_domain, is_default, require_inside
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
@@ -21,8 +21,6 @@ from reluproof.search.answer import Judge
 from reluproof.search.options import Closest, Feasibility, Objective, Worst
 from reluproof.verify.membership import Membership, Origin, in_domain
 from reluproof.verify.witness import Witness, judge_classification
-
-__all__ = ["OBJECTIVES", "Posed", "Question", "predict", "require_classifier"]
 
 OBJECTIVES = ("closest", "worst", "feasibility")
 
@@ -52,7 +50,7 @@ class Question:
             raise InputError(
                 f"the perturbation is {self.perturbation!r}; pass a family such as rp.LInfBall(0.1)"
             )
-        if self.norm_order not in (1, 2, math.inf):
+        if np.ndim(self.norm_order) or self.norm_order not in (1, 2, math.inf):
             raise InputError(f"norm_order is {self.norm_order!r}; choose 1, 2 or math.inf")
         if self.objective not in OBJECTIVES:
             raise InputError(

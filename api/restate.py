@@ -37,7 +37,7 @@ def question_lines(description: Mapping[str, Any]) -> list[tuple[str, str]]:
     if "domain" in description:
         lines.append(("domain", _domain(description)))
     if "target_labels" in description:
-        lines.append(("targets", _brief(description["target_labels"], "labels")))
+        lines.append(("targets", _brief(description["target_labels"])))
     if "norm" in description:
         units = "" if (scale := description["scale"]) is None else f", in units of {_brief(scale)}"
         lines.append(("norm", f"L{description['norm']}{units}"))
@@ -80,9 +80,16 @@ def _domain(description: Mapping[str, Any]) -> str:
     return f"{text}, which clips the range of {count} of {description['input_count']} inputs"
 
 
-def _brief(value: Any, noun: str = "values") -> str:
-    if isinstance(value, list):
-        items = np.array(value, object).ravel().tolist()
-        shown = ", ".join(map(_brief, items[:_LONGEST_LIST]))
-        return f"[{shown}, ... {len(items)} {noun}]" if len(items) > _LONGEST_LIST else f"[{shown}]"
-    return f"{value:.7g}" if isinstance(value, float) else str(value)
+def _brief(value: Any) -> str:
+    """A value, a short list in full, or a summary of a long one."""
+    if not isinstance(value, list):
+        return f"{value:.7g}" if isinstance(value, float) else str(value)
+    items = np.array(value, object).ravel().tolist()
+    if len(items) <= _LONGEST_LIST:
+        return f"[{', '.join(map(_brief, items))}]"
+    kinds = set(map(type, items))
+    if kinds == {bool}:
+        return f"{sum(items)} of {len(items)}"
+    if kinds == {float}:
+        return f"{len(items)} values from {min(items):.7g} to {max(items):.7g}"
+    return f"[{', '.join(map(_brief, items[:_LONGEST_LIST]))}, ... {len(items)} in all]"

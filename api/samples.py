@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from reluproof.arguments import require_network
 from reluproof.classifiers import class_count, class_name, predict, require_classifier
 from reluproof.frontends.dataset_matching import match_inputs, match_labels
 from reluproof.ir.arrays import Array
@@ -29,9 +30,11 @@ class Sample:
     def match(
         cls, network: Network, question: Question, x: ArrayLike, layout: str | None = None
     ) -> "Sample":
-        if not isinstance(network, Network):
-            raise InputError("the first argument must be a network; get one from rp.load_network")
-        given = np.asarray(x)[None]
+        require_network(network)
+        try:
+            given = np.asarray(x)[None]
+        except ValueError:
+            raise InputError("x must be one array of numbers, such as data.inputs[0]") from None
         inputs, divisor, notes, restore = match_inputs(network, given, question.domain, layout)
         flat = inputs[0].astype(np.float64) / divisor
         question.check_domain(network, flat)

@@ -1,5 +1,7 @@
 """The `reluproof` command. Each subcommand is the `command` of the module with its name."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -11,19 +13,20 @@ from reluproof import __version__
 from reluproof.cli.values import Several
 from reluproof.ir.errors import InputError
 
-COMMANDS = (
-    "demo",
-    "attack",
-    "evaluate",
-    "report",
-    "verify",
-    "suite",
-    "check",
-    "bounds",
-    "export",
-    "inspect",
-    "supports",
-)
+# With summaries of their own, so that `--help` imports none of them.
+COMMANDS = {
+    "demo": "Verify a bundled digit classifier, and save a picture.",
+    "attack": "Find an adversarial example for one input, or prove there is none.",
+    "evaluate": "Find the robust accuracy on a dataset.",
+    "report": "Write an HTML page about a run of evaluate.",
+    "verify": "Decide a VNN-LIB query.",
+    "suite": "Decide each line of a VNN-COMP instance list.",
+    "check": "Re-check a certificate.",
+    "bounds": "Bound each ReLU layer and count its stable units.",
+    "export": "Write the MIP of one input, for any other solver.",
+    "inspect": "Show a network's layers, or what is unsupported in it.",
+    "supports": "Answer the capability questions of the VNN-LIB standard.",
+}
 _BLAS_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -38,8 +41,20 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        # Modules live until the end, so looking for garbage among them only costs start-up time.
+        gc.disable()
+        try:
+            return import_module(f"{__name__}.{cmd_name}").command
+        finally:
+            gc.freeze()
+            gc.enable()
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -56,6 +71,7 @@ class _Commands(click.Group):
     def main(self, *args: Any, **extra: Any) -> NoReturn:
         # Each job is one core. BLAS reads these once, when numpy is first imported.
         os.environ.update(dict.fromkeys(_BLAS_VARIABLES, "1"))
+        atexit.register(gc.freeze)  # skips the last collection; files are closed before it
         try:
             sys.exit(super().main(*args, **{**extra, "standalone_mode": False}))
         except click.exceptions.NoArgsIsHelpError as error:

@@ -47,9 +47,10 @@ def command(out: Path) -> None:
     closest = rp.find_adversarial_example(
         net, data.inputs[index], perturbation=ball, norm_order=math.inf
     )
-    closest.plot().savefig(out, dpi=120)
+    closest.plot().savefig(out, dpi=100)
     click.echo(
-        f"{closest}\n\nSaved a picture of it as {out}. Now try your own files, or these:\n"
+        f"{closest}\n\nSaved a picture of it as {out}.\n"
+        "For robust accuracy, run this on your own ONNX model and data, or on the demo's:\n"
         f'  reluproof evaluate "{model_file}" "{data_file}" --epsilon {_RADIUS}'
     )
 
@@ -59,4 +60,4 @@ def _verdict(result: rp.Result) -> tuple[str, str]:
         return "misclassified", f"read as {result.predicted_label} with no change at all"
     if result.witness:
         return result.status, f"a checked witness is read as {result.witness_label}"
-    return result.status, result.reason or f"proved by {result.proof}"
+    return result.status, result.reason or f"proved by {result.decided_by}"

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import reluproof as rp
-from reluproof.cli.values import KernelSize, Several, is_number, parse_number
+from reluproof.cli.values import Several, Shape, is_number, parse_number
 from reluproof.cores import available_cores
 from reluproof.ir.errors import InputError
 from reluproof.logs import LEVELS, logger, set_log_level
@@ -88,6 +88,13 @@ network_options = _all_of(
     numbers_option("--std", "Then divide by this. Radii stay in raw units."),
     click.option("--classes", metavar="A,B,...", help="The label of each output."),
     click.option("--threshold", type=float, help="One output: class 1 above this value."),
+    click.option(
+        "--input-shape",
+        type=Shape("1x3x32x32"),
+        multiple=True,
+        metavar="1x3xHxW",
+        help="The whole shape of an ONNX input with dynamic axes; one for each input.",
+    ),
 )
 data_options = _all_of(
     click.option("--labels", metavar="FILE", help="Labels that DATA does not hold."),
@@ -121,7 +128,9 @@ def question_options(objective: str) -> Decorator:
     """The region, the margin, and the objective with this default."""
     return _all_of(
         ball_options,
-        click.option("--blur", type=KernelSize(), metavar="HxW", help="Blurs, instead of a ball."),
+        click.option(
+            "--blur", type=Shape("5x5", 2), metavar="HxW", help="Blurs, instead of a ball."
+        ),
         _choice("--objective", ("closest", "worst", "feasibility"), objective, "What to look for."),
         click.option("--margin", default=0.0, help="Logits by which the target must win."),
     )
@@ -174,6 +183,7 @@ def network_from(model: str | Path, args: Args) -> rp.Network:
         std=numbers_from(args.get("std"), "--std"),
         classes=classes,
         threshold=args.get("threshold"),
+        input_shapes=args.get("input_shape") or None,
     )
 
 

@@ -43,13 +43,20 @@ class Several(click.types.StringParamType):
         return joined
 
 
-class KernelSize(click.ParamType):
-    name = "HxW"
+class Shape(click.ParamType):
+    """Sizes joined by x, like `example`."""
 
-    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, int]:
-        if not (match := re.fullmatch(r"(\d{1,6})[xX](\d{1,6})", value)):
-            self.fail(f"{value!r} is not a kernel size such as 5x5", param, ctx)
-        return int(match[1]), int(match[2])
+    name = "shape"
+
+    def __init__(self, example: str, rank: int | None = None) -> None:
+        self.example, self.rank = example, rank
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, ...]:
+        sizes = value.lower().split("x")
+        whole = all(re.fullmatch(r"[1-9][0-9]{0,8}", size) for size in sizes)
+        if not whole or self.rank not in (None, len(sizes)):
+            self.fail(f"{value!r} is not a shape such as {self.example}", param, ctx)
+        return tuple(map(int, sizes))
 
 
 class OutputFile(click.ParamType):

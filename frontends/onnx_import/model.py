@@ -50,7 +50,7 @@ def lower_model(model: Any, input_shapes: Shapes | None = None) -> Network:
         ):
             raise InputError(
                 f"{error}; the input's dynamic axes were taken as 1, so give their sizes with "
-                "input_shapes"
+                "input_shapes (--input-shape)"
             ) from None
         raise
 

@@ -2,11 +2,15 @@ import csv
 import json
 import math
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import highspy
 import numpy as np
 import onnx
 import onnxruntime
+import pulp
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -44,6 +48,23 @@ def attack(options, data="digits.npz"):
 def test_the_group_gives_its_name_version_and_commands():
     assert (run("--name").stdout, run("--version").stdout) == ("reluproof\n", f"{rp.__version__}\n")
     assert all(f"\n  {name} " in run("--help").stdout for name in COMMANDS)
+
+
+@pytest.mark.parametrize(
+    ("line", "unneeded"),
+    [
+        ("--help", {"numpy"}),
+        (
+            "attack model.onnx digits.npz --epsilon 0.01",
+            {"scipy", "highspy", "pulp", "onnx", "matplotlib", "PIL", "rich", "jinja2", "pooch"},
+        ),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(line, unneeded):
+    command = [sys.executable, "-X", "importtime", "-m", "reluproof", *line.split()]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {entry.split()[-1].split(".")[0] for entry in log.splitlines()}
+    assert "click" in imported and not imported & unneeded
 
 
 def test_the_demo_shows_both_verdicts_and_saves_a_picture():
@@ -100,6 +121,15 @@ def test_the_domain_is_two_numbers_none_or_a_file():
 def test_the_region_follows_the_norm_or_the_blur():
     assert attack("--epsilon 0.01 --norm 2")["question"]["region"]["family"] == "L2Ball"
     assert attack("--blur 1x2")["question"]["region"]["label"] == "blur-(1,2)"
+
+
+def test_dynamic_axes_are_sized_by_an_option():
+    model = onnx.load(MODEL)
+    for axis in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        axis.dim_param = "side"
+    onnx.save(model, "model.onnx")
+    assert "--input-shape" in run("attack model.onnx digits.npz").stderr
+    assert attack("--input-shape 1x1x8x8 --epsilon 0.01")["status"] == "robust"
 
 
 def test_a_radius_that_covers_the_domain_draws_a_warning(caplog):
@@ -198,18 +228,46 @@ def test_bounds_on_an_explicit_box_are_not_clipped():
     assert np.subtract(first["upper"], first["lower"]) == approx(4 * abs(weights).sum(0), 1e-5)
 
 
-@pytest.mark.parametrize(("name", "objective"), [("mip.mps", "closest"), ("mip.lp", "worst")])
-def test_another_solver_finds_the_same_optimum_in_an_export(name, objective):
-    question = f"--index 1 --target 9 --epsilon 0.2 --objective {objective}"
-    assert run(f"export model.onnx digits.npz {question} --out {name}").exit_code == 0
+def minimum_of(name):
+    """By a solver's own reader, so that nothing of ours stands between. None if infeasible."""
+    if name.endswith(".mps"):
+        command = [pulp.PULP_CBC_CMD.pulp_cbc_path, name, "solve", "solution", "solution.txt"]
+        subprocess.run(command, check=True, capture_output=True)
+        status = Path("solution.txt").read_text().splitlines()[0]
+        return None if "infeasible" in status.lower() else float(status.split("value")[1])
     solver = highspy.Highs()
     solver.silent()
     solver.readModel(name)
+    solver.setOptionValue("mip_rel_gap", 1e-6)
     solver.run()
-    expected = attack(question)["objective_value"] * (1 if objective == "closest" else -1)
-    assert solver.getObjectiveValue() == approx(expected, rel=1e-3)
+    infeasible = solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible
+    return None if infeasible else solver.getObjectiveValue()
 
 
+@pytest.mark.parametrize("name", ["mip.mps", "mip.lp"])
+@pytest.mark.parametrize(
+    "question",
+    [
+        "--epsilon 0.06",
+        "--epsilon 0.06 --objective worst --margin 0.1",
+        "--epsilon 0.08 --target 9 --objective worst",
+        "--epsilon 0.05 --objective feasibility",
+        "--epsilon 0.001",
+        pytest.param("--epsilon 1 --norm 1 --target 3 9", marks=pytest.mark.slow),
+        pytest.param("--blur 2x2", marks=pytest.mark.slow),
+    ],
+)
+def test_another_solver_finds_the_same_optimum_in_an_export(name, question):
+    assert run(f"export model.onnx digits.npz --index 2 {question} --out {name}").exit_code == 0
+    result = attack(f"--index 2 {question}")
+    if result["status"] == "robust":
+        assert minimum_of(name) is None
+    else:
+        sign = -1 if result["objective"] == "worst" else 1
+        assert sign * minimum_of(name) == approx(result["objective_value"], rel=1e-4)
+
+
+@pytest.mark.slow
 def test_every_accepted_export_goes_through_bounds(shared):
     with open(shared / "exports" / "manifest.csv", newline="") as file:
         names = [row["file"] for row in csv.DictReader(file) if row["expect"] == "accept"]

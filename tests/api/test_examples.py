@@ -13,12 +13,32 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 @pytest.mark.parametrize(
     ("name", "printed"),
-    [("tabular_pipeline.py", "goes from A to"), ("mipverify_tutorial.py", "robust accuracy")],
+    [
+        ("tabular_pipeline.py", "goes from A to"),
+        ("mipverify_tutorial.py", "robust accuracy"),
+        ("extensions.py", "bounded by: ['halves', 'halves']"),
+    ],
 )
 def test_a_script_runs(name, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     assert printed in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("network", "query", "printed"),
+    [("2_4", "prop_3", "unsat: "), ("1_7", "prop_3", "The property is violated")],
+)
+def test_an_acas_xu_property_is_decided(
+    shared, network, query, printed, tmp_path, monkeypatch, capsys
+):
+    folder = shared / "vnncomp" / "acasxu"
+    files = f"onnx/ACASXU_run2a_{network}_batch_2000.onnx", f"vnnlib/{query}.vnnlib"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["acas_xu.py", *(str(folder / name) for name in files)])
+    runpy.run_path(str(EXAMPLES / "acas_xu.py"), run_name="__main__")
+    assert printed in capsys.readouterr().out
+    assert (tmp_path / "proof.cert").exists() == printed.startswith("unsat")
 
 
 def test_the_notebook_shows_a_plot_and_tables(tmp_path):

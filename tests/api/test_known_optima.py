@@ -70,3 +70,32 @@ def test_cbc_finishes_nine_in_ten_and_agrees_on_them(shared):
                 assert_agrees(result, row, tolerance)
                 finished.append(row["norm"])
     assert len(finished) >= 0.9 * len(ROWS) and "2" in finished
+
+
+def attack_wk17a(shared, index, **options):
+    data = rp.load_dataset(shared / "mnist" / "mnist_test.npz")
+    return rp.find_adversarial_example(
+        rp.load_network(shared / "mnist" / "wk17a.onnx"),
+        data.inputs[index],
+        label=data.labels[index],
+        norm_order=np.inf,
+        **{"perturbation": rp.LInfBall(0.1)} | options,
+    )
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"), [(0, "infeasible"), (1, "infeasible"), (8, 0.0940014207), (247, 0)]
+)
+def test_the_published_distances_of_wk17a(shared, index, expected):
+    assert_agrees(attack_wk17a(shared, index), {"expected": expected}, 5e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["auto", "mip"])
+@pytest.mark.parametrize("backend", ["highs", "cbc"])
+@pytest.mark.parametrize("seconds", [0.05, 0.5, 2])
+def test_a_call_that_is_cut_short_still_brackets_the_optimum(shared, strategy, backend, seconds):
+    options = {"strategy": strategy, "backend": backend, "time_limit": seconds}
+    result = attack_wk17a(shared, 8, perturbation=rp.Unrestricted(), **options)
+    assert result.status != "robust" and (result.optimal or "time" in result.reason)
+    assert (result.objective_bound or 0) <= 0.094002 and (result.objective_value or 1) >= 0.094

@@ -49,6 +49,11 @@ def test_an_extreme_that_is_cut_short_still_brackets_the_truth():
         lambda: rp.compute_bounds(VEE, math.nan, 1),
         lambda: rp.compute_bounds(VEE, 0, math.inf),
         lambda: rp.compute_bounds(VEE, 0, 1, "crown"),
+        lambda: rp.compute_bounds(VEE, 0, 1, "linear", backend="absent"),
+        lambda: rp.compute_bounds("model.onnx", 0, 1),
+        lambda: rp.maximize("model.onnx", 0, 1, output=0),
+        lambda: rp.maximize(VEE, 0, 1, output=0, jobs=0),
+        lambda: rp.frac_correct(VEE, "digits.npz"),
     ],
 )
 def test_bad_arguments_are_refused(call):

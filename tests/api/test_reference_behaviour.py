@@ -162,6 +162,26 @@ def test_every_tightening_algorithm_gives_the_same_optimum():
     assert values == approx([values[0]] * 4, rel=1e-4)
 
 
+def test_a_layers_own_algorithm_overrides_the_calls():
+    random, layers = np.random.default_rng(0), []
+    for size, algorithm in ((4, None), (5, "interval_arithmetic"), (6, None)):
+        weight = random.normal(size=(size - 1, size))
+        layers += [rp.Linear(weight, np.zeros(size)), rp.ReLU(tightening_algorithm=algorithm)]
+    last = rp.Linear(random.normal(size=(6, 2)), np.zeros(2))
+    network = rp.Sequential([*layers, last], input_shape=(3,))
+    options = {"strategy": "mip", "tightening_algorithm": "lp", "collect_stats": True}
+    stats = find(network, [0.5] * 3, domain=(-2, 2), objective="feasibility", **options).stats
+    assert [layer.algorithm for layer in stats.relu_layers[1:]] == ["interval_arithmetic", "lp"]
+
+
+def test_each_request_for_a_bound_is_solved_or_skipped_for_a_reason():
+    stats = tangled(tightening_algorithm="lp", objective="feasibility").stats.to_dict()
+    ways = "solver_call", "interval_arithmetic", "constant_expression", "interval_cutoff"
+    ways += "upper_skipped", "lower_skipped"
+    assert sum(stats[f"bound_{way}_count"] for way in ways) == stats["bound_request_count"]
+    assert stats["bound_optimal_count"] == stats["bound_solver_call_count"] > 0
+
+
 def tightening_calls(algorithm, **options):
     backend = Recorder()
     options = {"random_seed": 7, **options}
