@@ -14,6 +14,7 @@ from reluproof.ir.errors import InputError
 _LABEL_HEADINGS = {"label", "labels", "class", "classlabel", "truelabel", "target", "category"}
 _INDEX_HEADINGS = {"", "unnamed0", "id", "index"}
 _SUMMARIES = {"total", "totals", "sum", "mean", "average"}
+_MOST_TITLES = 20
 _CHOOSE = "name the column of labels with label_column= (--label-column), or pass 'none'"
 
 
@@ -47,20 +48,33 @@ def read_samples(
 
 
 def read_label_list(path: Path, label_column: str | int | None) -> Array:
+    """The column under a heading of labels, or else a bare column or row."""
     table = read_table(path)
-    if len(table.lines[0].cells) > 1 and len(table.lines) > 1:
-        headings = [column_name(cell) for cell in table.lines[0].cells]
-        column = _named_column(table.name, label_column, headings)
-        if column is None:
-            raise InputError(f"{path}: there are several columns; {_CHOOSE}")
-        lines = table.lines[1:]
-    else:
-        column = 0
-        lines = [Line(line.number, [cell]) for line in table.lines for cell in line.cells]
-        lines = lines[column_name(lines[0].cells[0]) in _LABEL_HEADINGS | {"y"} :]
+    lines = table.lines
+    if len(lines) == 1:
+        lines = [Line(lines[0].number, [cell]) for cell in lines[0].cells]
+    start, column = _label_heading(table.name, lines, label_column)
+    lines = lines[start:]
     numbers = table.numbers({line.cells[column] for line in lines})
     values = np.array([numbers.get(line.cells[column]) for line in lines], np.float64)
     return _labels(table, lines, column, values)
+
+
+def _label_heading(name: str, lines: list[Line], choice: str | int | None) -> tuple[int, int]:
+    """The first line of labels, and their column."""
+    is_list = len(lines[0].cells) == 1
+    for index, line in enumerate(lines[:_MOST_TITLES]):
+        headings = list(map(column_name, line.cells))
+        if (column := _named_column(name, choice, headings)) is None:
+            continue
+        cells = [other.cells[column] for other in lines]
+        # A class can have such a name too, as in a list of y and n, or of letters.
+        is_letter = is_list and headings == ["y"] and not is_number(cells[-1])
+        if not is_letter and cells.count(line.cells[column]) == 1:
+            return index + 1, column
+    if not is_list:
+        raise InputError(f"{name}: no column is headed 'label'; name one with --label-column")
+    return 0, 0
 
 
 def _split_headings(table: Table, label_column: str | int | None) -> tuple[list[str], list[Line]]:
@@ -74,7 +88,8 @@ def _split_headings(table: Table, label_column: str | int | None) -> tuple[list[
         numeric = [cell for cell in filled if is_number(cell)]
         is_full = 2 * len(filled) > len(cells)
         if numeric and not (is_full and _is_numbered_heading(cells, numeric, wanted)):
-            if is_full:
+            is_caption = len(numeric) == 1 and not cells[-1] and not is_number(filled[0])
+            if is_full and (headings or not is_caption):
                 break
             continue  # a title with a number in it only if a heading follows
         start = index + 1
@@ -146,8 +161,8 @@ def _label_column(
         first, last = (np.ptp(values[:, end]) > 0 and values[:, end].max() < 128 for end in ends)
         return ends[1] if last and not first else ends[0]
     if len(found) > 1:
-        numbers = " and ".join(map(str, found[:2]))
-        raise InputError(f"{name}: the columns {numbers} could both be the labels; {_CHOOSE}")
+        pair = " and ".join(repr(headings[column] if headings else column) for column in found[:2])
+        raise InputError(f"{name}: the columns {pair} could both be the labels; {_CHOOSE}")
     return found[0] if found else None
 
 

@@ -25,12 +25,12 @@ from reluproof.ir.errors import InputError, UnsupportedError
 Lookup = Callable[[str], int]
 Linear = dict[int | None, Number]  # the constant is under None
 
-is_number = re.compile(NUMBER).fullmatch
+_is_number = re.compile(NUMBER).fullmatch
 _OPPOSITE = {"<=": ">", "<": ">=", ">=": "<", ">": "<=", "==": "!=", "!=": "=="}
 _SYNONYMS = {"=": "==", "distinct": "!="}
 
 
-def read_number(word: str) -> float:
+def _read_number(word: str) -> float:
     if math.isinf(value := float(word)):
         raise InputError(f"{show(word)} is outside the range of float64")
     return value
@@ -73,7 +73,9 @@ def _relate(relation: str, left: Linear, right: Linear) -> Formula:
 
 def _read_linear(expression: Expression, lookup: Lookup) -> Linear:
     if isinstance(expression, str):
-        return {None: read_number(expression)} if is_number(expression) else {lookup(expression): 1}
+        if _is_number(expression):
+            return {None: _read_number(expression)}
+        return {lookup(expression): 1}
     if len(expression) < 2 or expression[0] not in ("+", "-", "*", "/"):
         raise InputError(f"{show(expression)} is not a term made with +, -, * or /")
     first, *others = (_read_linear(operand, lookup) for operand in expression[1:])

@@ -46,11 +46,15 @@ class Assignment:
 
     def serialise(self, folder: Path) -> None:
         """Write each variable as an ONNX TensorProto, in NAME.pb."""
-        from onnx.numpy_helper import from_array
+        from reluproof.frontends.onnx_import.protos import messages, type_code
 
-        for name, _, dtype in self.tensors:
-            values = self.values[name].astype("float64" if dtype == "real" else dtype)
-            (folder / f"{name}.pb").write_bytes(from_array(values, name).SerializeToString())
+        for name, shape, declared in self.tensors:
+            dtype = np.dtype("float64" if declared == "real" else declared)
+            data = self.values[name].astype(dtype.newbyteorder("<")).tobytes()
+            tensor = messages().TensorProto(
+                name=name, dims=shape, data_type=type_code(dtype), raw_data=data
+            )
+            (folder / f"{name}.pb").write_bytes(tensor.SerializeToString())
 
 
 def _decimal(value: np.floating) -> str:

@@ -62,4 +62,5 @@ def _repeat(layer: Layer, copies: int, order: Array, orders: list[Array]) -> Lay
         bias=np.tile(layer.bias, copies)[order],
         absolute_error=np.tile(np.broadcast_to(layer.absolute_error, layer.size), copies)[order],
         user_shape=layer.user_shape and (copies, *layer.user_shape),
+        user_order=None,
     )

@@ -23,10 +23,10 @@ def label_values(network: Network, declared: int, scores: int) -> tuple[float, .
     source = network.metadata.onnx
     if source is None or declared in (0, scores):
         return None
-    import onnx
+    from reluproof.frontends.onnx_import.protos import messages, numpy_type
 
-    first = onnx.load_from_string(source.model).graph.output[0].type.tensor_type.elem_type
-    if not first or onnx.helper.tensor_dtype_to_np_dtype(first).kind == "f":
+    first = messages().ModelProto.FromString(source.model).graph.output[0].type.tensor_type
+    if not first.elem_type or numpy_type(first.elem_type).kind == "f":
         return None
     classes = network.classes or range(scores)
     if declared > 1 or len(classes) != scores or not all(isinstance(c, Real) for c in classes):

@@ -1,16 +1,21 @@
 """A VNN-LIB file as it is written, before it meets a network."""
 
+import math
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from reluproof.frontends.limits import MAX_QUERY_BYTES, FilePath, read_text
-from reluproof.frontends.vnnlib.assertions import is_number, read_formula, read_number
+from reluproof.frontends.vnnlib.assertions import read_formula
 from reluproof.frontends.vnnlib.declarations import Declarations
 from reluproof.frontends.vnnlib.formula import All, Formula, join
-from reluproof.frontends.vnnlib.syntax import Expression, Source, show
+from reluproof.frontends.vnnlib.syntax import NUMBER, WORD, Expression, Source, show
 from reluproof.ir.errors import InputError, UnsupportedError
 
 # SMT-LIB commands that some tools add. They do not change the question.
 _IGNORED = ("set-logic", "set-info", "set-option", "check-sat", "get-model", "exit")
+_BOUND = re.compile(rf"\s*+\(assert\s*+\(([<>])=\s++({WORD})\s++({NUMBER})\s*+\)\s*+\)")
+_INPUT = re.compile(r"\s*+\(declare-const (X_(0|[1-9][0-9]{0,8})) Real\)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +34,13 @@ def read_property(path: FilePath) -> Property:
 
 
 def parse(text: str, name: str) -> Property:
-    source, reader = Source(text, name), _Reader()
-    for offset, statement in source.statements():
+    source, reader, position = Source(text, name), _Reader(), 0
+    while (start := source.next_start(reader.read_plain(source.text, position))) is not None:
+        statement, position = source.statement(start)
         try:
             reader.read(statement)
         except InputError as error:
-            raise type(error)(f"{source.place(offset)}: {error}") from None
+            raise type(error)(f"{source.place(start)}: {error}") from None
     declarations = reader.declarations
     if not (declarations.scalars or declarations.inputs):
         raise InputError(f"{name}: the file declares no variables; is it a VNN-LIB query?")
@@ -51,8 +57,7 @@ class _Reader:
     def read(self, statement: Expression) -> None:
         match statement:
             case ["assert", body]:
-                if not self._read_bound(body):
-                    self.assertions.append(read_formula(body, self.declarations.lookup))
+                self.assertions.append(read_formula(body, self.declarations.lookup))
             case ["declare-const", str(name), str(sort)] | [
                 "declare-fun",
                 str(name),
@@ -70,14 +75,24 @@ class _Reader:
             case _:
                 raise InputError(f"{show(statement)} is not a VNN-LIB declaration or assertion")
 
-    def _read_bound(self, body: Expression) -> bool:
-        """Take a plain bound on one input, of which a query has thousands, without any algebra."""
-        match body:
-            case ["<=" | ">=" as relation, str(word), str(number)] if is_number(number):
-                if is_number(word) or (variable := self.declarations.lookup(word)) < 0:
-                    return False
-                bounds, tighter = (self.upper, min) if relation == "<=" else (self.lower, max)
-                value = read_number(number)
-                bounds[variable] = tighter(bounds[variable], value) if variable in bounds else value
-                return True
-        return False
+    def read_plain(self, text: str, position: int) -> int:
+        """Skip the algebra for inputs' declarations and bounds, which are nearly all of a query.
+
+        Returns the position of the first statement that is anything else, or is faulty.
+        """
+        scalars = self.declarations.scalars
+        while self.declarations.network_name is None and (found := _INPUT.match(text, position)):
+            scalars[found[1]], position = int(found[2]), found.end()
+        with suppress(InputError):
+            while found := _BOUND.match(text, position):
+                side, word, number = found.groups()
+                variable, value = self.declarations.lookup(word), float(number)
+                if variable < 0 or math.isinf(value):
+                    break
+                if side == "<":
+                    if value < self.upper.get(variable, math.inf):
+                        self.upper[variable] = value
+                elif value > self.lower.get(variable, -math.inf):
+                    self.lower[variable] = value
+                position = found.end()
+        return position

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from itertools import islice
 
 from reluproof.frontends.limits import MAX_STATEMENT_TOKENS, check_nesting
@@ -12,13 +11,9 @@ from reluproof.ir.errors import InputError
 Expression = str | list["Expression"]
 
 NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
-_WORD = r"[^\s()\[]++(?:\s*+\[[^\]()]*+\])?"
+WORD = r"[^\s()\[]++(?:\s*+\[[^\]()]*+\])?"
 _COMMENT = re.compile(r";[^\n\r]*")
-_TOKEN = re.compile(rf"[()\[]|{_WORD}")
-# Nearly all of a large query is bounds and declarations, so each of those is matched whole.
-_COMMON = re.compile(
-    rf"\s*+\(assert \(([<>])= ({_WORD}) ({NUMBER})\)\)|\s*+\(declare-const ({_WORD}) Real\)"
-)
+_TOKEN = re.compile(rf"[()\[]|{WORD}")
 
 
 class Source:
@@ -27,28 +22,17 @@ class Source:
     def __init__(self, text: str, name: str) -> None:
         self.text = _COMMENT.sub("", text)
         self.name = name
+        check_nesting(self.text.encode(), b"(", b")", name)
 
     def place(self, offset: int) -> str:
         return f"{self.name}, line {len((self.text[:offset] + '.').splitlines())}"
 
-    def statements(self) -> Iterator[tuple[int, Expression]]:
-        """Each top-level expression, with an offset inside it."""
-        text, position = self.text, 0
-        check_nesting(text.encode(), b"(", b")", self.name)
-        while True:
-            while common := _COMMON.match(text, position):
-                side, variable, number, declared = common.groups()
-                position = common.end()
-                if declared:
-                    yield position, ["declare-const", declared, "Real"]
-                else:
-                    yield position, ["assert", [side + "=", variable, number]]
-            if not (first := _TOKEN.search(text, position)):
-                return
-            expression, position = self._expression(first.start())
-            yield first.start(), expression
+    def next_start(self, offset: int) -> int | None:
+        token = _TOKEN.search(self.text, offset)
+        return token.start() if token else None
 
-    def _expression(self, start: int) -> tuple[Expression, int]:
+    def statement(self, start: int) -> tuple[Expression, int]:
+        """The top-level expression that starts here, and where it ends."""
         stack: list[list[Expression]] = []
         tokens = _TOKEN.finditer(self.text, start)
         for token in islice(tokens, MAX_STATEMENT_TOKENS):

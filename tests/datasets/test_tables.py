@@ -120,3 +120,21 @@ def test_small_counts_are_not_taken_for_pixels(saved):
 def test_an_unclear_table_is_refused_with_its_cause(saved, text, message):
     with pytest.raises(rp.InputError, match=f"table.csv.*{message}"):
         rp.load_dataset(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("3\n4\n", [3, 4]),
+        ("3,4\n", [3, 4]),
+        ("label;3;4\n", [3, 4]),
+        ("y\n3\n4\n", [3, 4]),
+        ("Test set\n\nLabel\n3\n4\n", [3, 4]),
+        ("Test set, May\nid;class\n0;cat\n1;dog\n", ["cat", "dog"]),
+        ("y\nn\n", ["y", "n"]),
+        ("target\ntarget\n", ["target", "target"]),
+    ],
+)
+def test_a_list_of_labels_may_have_a_title_and_a_heading(saved, text, labels):
+    samples = saved("0.5,0.25\n0.75,1\n")
+    assert rp.load_dataset(samples, labels=saved(text, "y.csv")).labels.tolist() == labels

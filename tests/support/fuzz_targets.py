@@ -90,7 +90,7 @@ TARGETS = {
         ".cert", lambda path: rp.check_certificate(path, PLAIN), certificate_seeds
     ),
     "dataset": Target(
-        ".csv", rp.load_dataset, lambda _: [b'Title\n;a;b;label\n0;1,5;"2";cat\n', b"1,0.5,2e3\n"]
+        ".csv", rp.load_dataset, lambda _: [b'Title\n;a;b;label\n0;1,5;"2";cat\n', b"1,0.5,2e-3\n"]
     ),
     "instances": Target(
         ".csv", read_instances, lambda _: [b"sep=;\nmodel;query;time\na.onnx;b.vnnlib;1,5\n"]
