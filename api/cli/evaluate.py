@@ -2,14 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import reluproof as rp
 from reluproof.cli import options
 from reluproof.cli.values import Several, parse_number
+from reluproof.cores import available_cores, job_count
 from reluproof.ir.errors import InputError
+
+if TYPE_CHECKING:
+    from reluproof.runs.run import Run
 
 _RERUN_RULES = (
     "never",
@@ -46,6 +50,21 @@ _RERUN_RULES = (
 @options.json_option
 def command(model: str, data: str, as_json: bool, **args: Any) -> None:
     """Find the robust accuracy of the classifier MODEL on DATA."""
+    import reluproof.runs.solving
+    import reluproof.search.verifier  # noqa: F401 (the workers inherit both)
+    from reluproof.runs.processes import forked_ahead
+    from reluproof.runs.worker import serve
+
+    workers = 0 if args["scheduler"] else min(job_count(args["jobs"]), available_cores())
+    with forked_ahead(serve, workers):  # before loading the model starts a thread
+        run = _evaluate(model, data, args)
+    if as_json:
+        options.print_json(run.to_dict())
+    else:
+        click.echo(run)
+
+
+def _evaluate(model: str, data: str, args: options.Args) -> "Run":
     from reluproof.classifiers import class_name, require_classifier
 
     radii = _radii(args["epsilon"])
@@ -59,7 +78,7 @@ def command(model: str, data: str, as_json: bool, **args: Any) -> None:
     targets = options.targets_from(args, network)
     if targets and max(targets) >= max(network.output_size, 2):
         raise InputError(f"--target {max(targets)}: {model} has no such output index")
-    run = rp.evaluate(
+    return rp.evaluate(
         network,
         dataset,
         _samples(args["samples"], len(dataset), data),
@@ -72,10 +91,6 @@ def command(model: str, data: str, as_json: bool, **args: Any) -> None:
         client=args["scheduler"],
         **{name: args[name] for name in _SAME_NAMES},
     )
-    if as_json:
-        options.print_json(run.to_dict())
-    else:
-        click.echo(run)
 
 
 _SAME_NAMES = (

@@ -2,12 +2,13 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_FORMULA = re.compile(r" *[-=+@\t\r\n]").match
 
 
 @contextmanager
@@ -22,16 +23,12 @@ def replacing(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]
         partial.unlink(missing_ok=True)
 
 
-def as_cell(value: Any) -> Any:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return "'" + value
-    return value
-
-
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """Replace `path` in one step. None is an empty cell."""
+    """Replace `path` in one step. None is an empty cell, and a formula gets an apostrophe."""
     with replacing(path, "w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
-        writer.writerows(map(as_cell, row) for row in rows)
+        writer.writerows(
+            ["'" + cell if isinstance(cell, str) and _FORMULA(cell) else cell for cell in row]
+            for row in rows
+        )

@@ -1,29 +1,24 @@
 """One worker process, which can be killed and replaced without disturbing any other.
 
 Process pools give up all their work when one member dies, cannot stop a member that hangs, and
-may not start inside a Dask worker. A plain subprocess has none of these limits, and it never
-imports the user's script, which therefore needs no `__main__` guard.
+may not start inside a Dask worker. A plain child process has none of these limits.
 """
 
-import contextlib
+import gc
 import logging
 import os
 import pickle
 import queue
 import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from reluproof.ir.errors import InputError
+from reluproof.runs import processes
 
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_LARGEST_REUSED_BLOCK = 31 << 20  # just under the ceiling of glibc's mmap threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +56,6 @@ def _send(stream: Any, message: Any) -> None:
     stream.flush()
 
 
-def _kill_with_children(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        if sys.platform == "win32":
-            os.kill(pid, signal.SIGTERM)
-        else:
-            os.killpg(pid, signal.SIGKILL)
-
-
 class Worker:
     """Runs one task at a time in a process that starts when needed. `shared` is a pickle."""
 
@@ -85,13 +72,7 @@ class Worker:
             with self._lock:
                 if self._closed:
                     return Failure("the run was stopped")
-                self._process = subprocess.Popen(
-                    [sys.executable, "-c", _PROGRAM, *sys.path],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    env=os.environ | _ONE_THREAD,
-                    start_new_session=True,  # Ctrl-C goes to the parent alone
-                )
+                self._process = processes.start(serve)
             if (problem := self._exchange(self._shared, None)) is not None:
                 self._discard()
                 return problem
@@ -107,7 +88,7 @@ class Worker:
 
         def give_up() -> None:
             hung.set()
-            _kill_with_children(process.pid)
+            processes.kill_with_children(process.pid)
 
         timer = threading.Timer(min(patience or threading.TIMEOUT_MAX, 1e9), give_up)
         timer.daemon = True
@@ -127,13 +108,11 @@ class Worker:
         with self._lock:
             process, self._process = self._process, None
         if process is not None:
-            _kill_with_children(process.pid)
-            with contextlib.suppress(BrokenPipeError), process:  # closes the pipes and waits
-                pass
+            processes.end(process)
 
 
-def _describe_exit(code: int) -> str:
-    if code == -9:
+def _describe_exit(code: int | None) -> str:
+    if code is None or code == -9:
         return "the worker was killed, perhaps for running out of memory; try fewer jobs"
     return f"the worker crashed ({signal.strsignal(-code) if code < 0 else f'exit code {code}'})"
 
@@ -145,7 +124,10 @@ def serve() -> None:
     os.dup2(2, 1)  # whatever a solver prints stays out of the replies
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
+    bytes(_LARGEST_REUSED_BLOCK)
     shared = attempt(pickle.loads, inbox.get())
+    gc.freeze()
     _send(replies, shared if isinstance(shared, Failure | InputError) else None)
     while True:
         function, argument = inbox.get()
@@ -158,4 +140,4 @@ def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:
         while True:
             inbox.put(pickle.load(requests))
     finally:
-        _kill_with_children(os.getpid())
+        processes.kill_with_children(os.getpid())

@@ -20,7 +20,7 @@ from reluproof.perturbations import NormBall
 from reluproof.plain import plain
 from reluproof.question import Question
 
-_CHUNK_VALUES = 1 << 18  # the data is only ever converted to float64 in pieces of this size
+_CHUNK_VALUES = 1 << 18  # the data is converted to float64 in pieces that stay in the cache
 _CLIPPING_SAMPLES = 32
 
 
@@ -53,7 +53,8 @@ class Workload:
         inputs, divisor, notes, restore = match_inputs(
             network, dataset.inputs, domain, dataset.layout
         )
-        step = max(_CHUNK_VALUES // network.input_size, 1)
+        width = network.input_size + sum(layer.size for layer in network.layers)
+        step = max(_CHUNK_VALUES // width, 16)
         chunks = np.split(chosen, range(step, len(chosen), step))
         least = most = inputs[chosen[0]]
         for chunk in chunks:
@@ -123,7 +124,7 @@ def _indexes(samples: Iterable[int] | slice | None, count: int) -> Array:
         raise InputError("samples must be whole numbers, such as range(500)")
     if (outside := indexes[(indexes < 0) | (indexes >= count)]).size:
         raise InputError(f"there is no sample {outside[0]}; indexes run from 0 to {count - 1}")
-    return np.unique(indexes)
+    return np.unique(indexes, return_index=True)[0]  # the plain call imports numpy.ma: 20 ms
 
 
 def _target_indexes(network: Network, target_labels: Any) -> list[int]:
