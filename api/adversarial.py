@@ -211,7 +211,7 @@ def _log_work(answer: Answer) -> None:
     if count := stats.bound_time_limit_count:
         logger.debug("%d tightening solves ran out of time and left a looser bound", count)
     if answer.candidate and not answer.witness:
-        logger.warning("a candidate was rejected by the witness check: %s", answer.reason)
+        logger.warning("a point was found, but failed the witness check; see result.candidate")
 
 
 def _restored(

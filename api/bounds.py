@@ -1,7 +1,7 @@
 """Bounds on every ReLU layer and on the output, over a box of inputs."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from reluproof.arguments import as_options, deadline_after, require_network
 from reluproof.backends.contract import Backend
 from reluproof.backends.registry import get_backend
 from reluproof.cores import one_core
-from reluproof.display import Readable, Rows
+from reluproof.display import Readable, Rows, as_text
 from reluproof.ir.bounds import LayerBounds, NetworkBounds
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
@@ -87,6 +87,15 @@ def compute_bounds(
     return Bounds(
         **vars(found), tightening_algorithm=algorithm, seconds=seconds, question=description
     )
+
+
+def comparison(results: Sequence[Bounds]) -> str:
+    """The table of each result, then the question that they share."""
+    parts = []
+    for bounds in results:
+        headline, (table, question) = bounds._summary()
+        parts.append(f"{headline}\n{as_text(table)}")
+    return "\n\n".join([*parts, as_text(question)])
 
 
 def _layer_data(layer: LayerBounds) -> dict[str, Any]:

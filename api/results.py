@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _PROOFS = {
     "bounds": "our own bounds, rounding included",
-    "solver": "rests on a MIP solver's word",
+    "solver": "rests on the word of a MIP solver, or of a pass of your own",
     "certificate": "saved and re-checked",
 }
 _NOT_JSON = ("input", "perturbation_family", "model")

@@ -6,14 +6,12 @@ from typing import Any
 
 import click
 
-from reluproof.bounds import Bounds, compute_bounds
+from reluproof.bounds import comparison, compute_bounds
 from reluproof.cli import options
 from reluproof.cli.one_input import sample_from
 from reluproof.cli.values import OutputFile
-from reluproof.display import as_text
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
-from reluproof.restate import question_lines
 from reluproof.search.options import TIGHTENING_ALGORITHMS
 
 _COMPARED = ("interval_arithmetic", "linear", "lp", "mip")
@@ -60,7 +58,7 @@ def command(model: str, data: str | None, compare: bool, plot: Path | None, **ar
         dicts = [bounds.to_dict() for bounds in results]
         options.print_json(dicts[-1] | ({"comparison": dicts} if len(dicts) > 1 else {}))
     else:
-        click.echo(_comparison(results) if len(results) > 1 else results[0])
+        click.echo(comparison(results))
     if plot:
         from reluproof.plots import plot_bounds
 
@@ -81,11 +79,3 @@ def _box(network: Network, data: str | None, args: options.Args) -> tuple[Any, A
         del description[unasked]
     description["region"]["enclosing_box"] = bool(region.balls)
     return region.lower, region.upper, description
-
-
-def _comparison(results: list[Bounds]) -> str:
-    parts = []
-    for bounds in results:
-        headline, (table, _) = bounds._summary()
-        parts.append(f"{headline}\n{as_text(table)}")
-    return "\n\n".join([*parts, as_text(question_lines(results[0].question))])

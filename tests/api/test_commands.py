@@ -222,6 +222,13 @@ def test_a_comparison_of_bounds_gets_tighter_and_is_plotted():
     assert Image.open("bounds.png").width > 100
 
 
+def test_a_printed_comparison_states_its_question_once():
+    text = run(
+        "bounds model.onnx digits.npz --epsilon 0.03 --tightening linear --tightening lp"
+    ).stdout
+    assert (text.count("mean width"), text.count("LInfBall(radius=0.03)")) == (2, 1)
+
+
 def test_bounds_on_an_explicit_box_are_not_clipped():
     first = run_json("bounds model.onnx --lower -2 --upper 2 --tightening linear")["layers"][0]
     weights = onnx.numpy_helper.to_array(onnx.load(MODEL).graph.initializer[0])

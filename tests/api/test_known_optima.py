@@ -51,7 +51,7 @@ def assert_agrees(result, row, tolerance):
 @pytest.mark.parametrize(
     ("table", "index"),
     [
-        pytest.param(*row, marks=[pytest.mark.slow] if row in SLOW or row[1] % 5 else [])
+        pytest.param(*row, marks=[pytest.mark.slow] if row in SLOW or row[1] % 10 else [])
         for row in ROWS
     ],
 )
@@ -84,7 +84,13 @@ def attack_wk17a(shared, index, **options):
 
 
 @pytest.mark.parametrize(
-    ("index", "expected"), [(0, "infeasible"), (1, "infeasible"), (8, 0.0940014207), (247, 0)]
+    ("index", "expected"),
+    [
+        (0, "infeasible"),
+        (1, "infeasible"),
+        (247, 0),
+        pytest.param(8, 0.0940014207, marks=pytest.mark.slow),
+    ],
 )
 def test_the_published_distances_of_wk17a(shared, index, expected):
     assert_agrees(attack_wk17a(shared, index), {"expected": expected}, 5e-5)

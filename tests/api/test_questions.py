@@ -25,6 +25,7 @@ find = rp.find_adversarial_example
         {},
         {"attack": False},
         {"strategy": "mip"},
+        {"backend": "cbc"},
         {"attack": False, "backend": "cbc"},
         {"strategy": "mip", "backend": "cbc"},
     ],

@@ -278,6 +278,10 @@ def test_an_empty_or_out_of_range_selection_is_refused(selection, invert):
 DATA = np.array([[0.9], [0.1], [0.8], [0.2]]), np.array([0, 1, 1, 1])
 
 
+def test_a_dataset_prints_its_count_shape_and_range():
+    assert all(part in repr(rp.Dataset(*DATA)) for part in ("4 ", "(1,)", "0.1", "0.9"))
+
+
 def test_frac_correct_counts_the_first_samples():
     assert [rp.frac_correct(two_logits(), rp.Dataset(*DATA), n) for n in (2, 3)] == [1, 2 / 3]
 
