@@ -17,8 +17,8 @@ from reluproof.frontends.vnnlib.batch import whole_batch
 from reluproof.ir.certificate import Certificate
 from reluproof.ir.network import Network
 from reluproof.ir.query import Constraints, Query, Region
+from reluproof.output import replacing
 from reluproof.plain import plain
-from reluproof.runs.output import replacing
 from reluproof.verify.certificate import fault_in
 
 _SHOWN = 6  # boxes, cases, rows or terms of a claim in words

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reluproof.display import Readable, Rows
 from reluproof.ir.deadline import Deadline
+from reluproof.output import replacing, write_csv
 from reluproof.plain import plain
-from reluproof.runs.output import replacing, write_csv
 
 if TYPE_CHECKING:
     from reluproof.ir.certificate import Certificate

@@ -3,11 +3,12 @@
     python benchmarks/durability.py DATA [kills] [interrupt] [scaling] [storage] [size]
 
 DATA is the folder that holds mnist/wk17a.onnx and mnist/mnist_test.npz. Exits 1 if a check fails.
+`scaling` and `size` compare wall times, so they need a machine with two idle cores.
 """
 
 import argparse
 import csv
-import json
+import os
 import random
 import signal
 import subprocess
@@ -17,33 +18,43 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
 import psutil
 
 import reluproof as rp
+from reluproof import classifiers
 
 RADIUS = 0.1
-# A run that takes one worker over a minute, with no sample near the time limit.
-LONG_RUN = ("--epsilon", RADIUS, "--strategy", "mip", "--tightening", "linear")
-LONG_SECONDS = 70
+LONG_SECONDS = 60
 Outcome = tuple[bool, str]
 
 
 def start(*arguments: object) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-m", "reluproof", "evaluate", *map(str, arguments), "--json"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    command = [sys.executable, "-m", "reluproof", "evaluate", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def timed(*arguments: object) -> tuple[float, dict]:
-    started = time.perf_counter()
-    summary = json.loads(start(*arguments).communicate()[0])
-    return time.perf_counter() - started, summary
+def timed(*arguments: object) -> float:
+    started, process = time.perf_counter(), start(*arguments)
+    if process.wait():
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return time.perf_counter() - started
 
 
 def wk17a(data: Path) -> tuple[Path, Path]:
     return data / "mnist" / "wk17a.onnx", data / "mnist" / "mnist_test.npz"
+
+
+def shuffled_copies(data: Path, scratch: Path, count: int) -> tuple[object, ...]:
+    """The arguments of a run on `count` images, any stretch of which is about equally hard."""
+    model, images = wk17a(data)
+    dataset = rp.load_dataset(images)
+    order = np.resize(np.random.default_rng(0).permutation(len(dataset)), count)
+    np.savez(scratch / "data.npz", images=dataset.inputs[order], labels=dataset.labels[order])
+    return model, scratch / "data.npz", "--epsilon", RADIUS
 
 
 def verdicts(folder: Path) -> list[tuple[int, str]]:
@@ -109,56 +120,70 @@ def kills(data: Path, scratch: Path) -> Outcome:
 
 
 def interrupt(data: Path, scratch: Path) -> Outcome:
-    process = start(*wk17a(data), *LONG_RUN, "--out", scratch)
-    while stored_rows(scratch) < 200:
+    process = start(*wk17a(data), "--epsilon", RADIUS, "--strategy", "mip", "--out", scratch)
+    while not stored_rows(scratch):
         time.sleep(0.1)
+    time.sleep(3)  # until the workers are inside the solver
     workers, started = psutil.Process(process.pid).children(), time.perf_counter()
     process.send_signal(signal.SIGINT)
     code, seconds, left = process.wait(), time.perf_counter() - started, survivors(workers)
     return code == 130 and seconds < 2 and not left, f"exit {code} in {seconds:.2f} s, {left} left"
 
 
-def long_run(data: Path) -> tuple[object, ...]:
-    _, summary = timed(*wk17a(data), *LONG_RUN, "--samples", "0:200", "--jobs", 1)
-    count = min(round(200 * 1.2 * LONG_SECONDS / summary["seconds"]), 10_000)
-    return *wk17a(data), *LONG_RUN, "--samples", f"0:{count}"
-
-
 def scaling(data: Path, scratch: Path) -> Outcome:
-    arguments = long_run(data)
-    one, two = (timed(*arguments, "--jobs", n, "--out", scratch / str(n))[0] for n in (1, 2))
-    same = verdicts(scratch / "1") == verdicts(scratch / "2")
-    return same and one / two >= 1.7, f"{one:.1f} s, then {two:.1f} s on two: {one / two:.2f}x"
+    """Two workers go first: their time tells whether one will need a minute."""
+    count, two = 4000, 0.0
+    while 1.9 * two < LONG_SECONDS:
+        count = round(count * 0.6 * LONG_SECONDS / two) if two else count
+        arguments, pair = shuffled_copies(data, scratch, count), scratch / str(count)
+        two = timed(*arguments, "--jobs", 2, "--out", pair)
+    one = timed(*arguments, "--jobs", 1, "--out", scratch / "alone")
+    same = verdicts(scratch / "alone") == verdicts(pair)
+    return same and one / two >= 1.7, (
+        f"{count} samples: {one:.1f} s on one worker, {two:.1f} s on two: {one / two:.2f}x; "
+        f"same verdicts: {same}"
+    )
 
 
 def storage(data: Path, scratch: Path) -> Outcome:
-    """On the default run, which has the most rows to store for each second of solving."""
-    arguments = *wk17a(data), "--epsilon", RADIUS
-    pairs = [
-        (timed(*arguments)[0], timed(*arguments, "--out", scratch / str(n))[0]) for n in range(3)
-    ]
-    bare, stored = np.min(pairs, axis=0)
-    cost = stored / bare - 1
-    return cost < 0.05, f"{bare:.2f} s, and {stored:.2f} s with a folder: {cost:+.1%}"
+    """CPU time, as wall times differ by more than 5% from one run to the next.
+
+    Only the calling process stores results, and all else that it does counts against storage too,
+    except the clean accuracy.
+    """
+    model, images = wk17a(data)
+    network, dataset = rp.load_network(model), rp.load_dataset(images)
+    predicting = []
+
+    def predict(network: rp.Network, batch: np.ndarray) -> np.ndarray:
+        started = time.thread_time()
+        classes = classifiers.predict(network, batch)
+        predicting.append(time.thread_time() - started)
+        return classes
+
+    before = os.times()
+    with patch("reluproof.runs.workload.predict", predict):
+        rp.evaluate(network, dataset, perturbation=rp.LInfBall(RADIUS), out=scratch, progress=False)
+    user, system, *workers, _ = np.subtract(os.times(), before)
+    own, total = user + system - sum(predicting), user + system + sum(workers)
+    return own / total < 0.05, f"at most {own:.2f} s of {total:.1f} s of CPU: {own / total:.1%}"
 
 
 def size(data: Path, scratch: Path) -> Outcome:
     """Time per sample and peak memory beyond the data, at 10,000 and at 100,000 samples."""
-    model, images = wk17a(data)
-    dataset, measures = rp.load_dataset(images), []
-    for copies in (1, 10):
-        inputs, labels = np.tile(dataset.inputs, (copies, 1, 1)), np.tile(dataset.labels, copies)
-        np.savez(file := scratch / "data.npz", images=inputs, labels=labels)
+    measures = []
+    for count in (10_000, 100_000):
+        arguments = shuffled_copies(data, scratch, count)
         started = time.perf_counter()
-        process = start(model, file, "--epsilon", RADIUS, "--out", scratch / str(copies))
+        process = start(*arguments, "--out", scratch / str(count))
         parent, peaks = psutil.Process(process.pid), {}
         while process.poll() is None:
             with suppress(psutil.Error):
                 for each in (parent, *parent.children()):
                     peaks[each.pid] = max(peaks.get(each.pid, 0), each.memory_info().rss)
             time.sleep(0.1)
-        seconds, own = time.perf_counter() - started, peaks.pop(process.pid) - inputs.nbytes
-        assert len(verdicts(scratch / str(copies))) == len(inputs)
+        seconds, own = time.perf_counter() - started, peaks.pop(process.pid) - count * 28 * 28
+        assert len(verdicts(scratch / str(count))) == count
         measures.append((seconds, own / 2**20, max(peaks.values()) / 2**20))
     small, large = np.array(measures)
     text = "{:.1f} s, {:.0f} MB beyond the data, {:.0f} MB in a worker".format

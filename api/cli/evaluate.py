@@ -73,7 +73,7 @@ def _evaluate(model: str, data: str, args: options.Args) -> "Run":
     network = options.network_from(model, args)
     with options.about(model):
         require_classifier(network)
-    questions = [options.question_from(args | {"epsilon": r}, network) for r in radii or [None]]
+    questions = [options.question_from({**args, "epsilon": r}, network) for r in radii or [None]]
     dataset = options.dataset_from(data, args)
     targets = options.targets_from(args, network)
     if targets and max(targets) >= max(network.output_size, 2):

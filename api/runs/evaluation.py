@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from reluproof.arguments import as_number
+from reluproof.arguments import as_number, as_options
 from reluproof.backends.contract import Backend
 from reluproof.backends.registry import get_backend
 from reluproof.classifiers import require_classifier
@@ -25,7 +25,6 @@ from reluproof.runs.plan import check_rule
 from reluproof.runs.run import Run
 from reluproof.runs.session import Settings, run_session
 from reluproof.runs.workload import Workload
-from reluproof.search.options import Options
 
 if TYPE_CHECKING:
     from reluproof.passes.analysis import Pass
@@ -97,16 +96,16 @@ def evaluate(
         norm_order = families[0].order if isinstance(families[0], NormBall) else math.inf
     questions = [Question(each, norm_order, scale, objective, margin, domain) for each in families]
     check_rule(rerun, objective, targeted=target_labels is not None)
-    options = Options(
+    options = as_options(
         strategy=strategy,
         attack=attack,
         tightening_algorithm=tightening_algorithm,
-        tightening_options=tightening_options or {},
+        tightening_options=tightening_options,
         backend=get_backend(backend),  # workers do not share this process's registry
-        solver_options=solver_options or {},
+        solver_options=solver_options,
         arithmetic=arithmetic,
         certify=certify,
-        passes=tuple(passes),
+        passes=passes,
     )
     settings = Settings(
         out=None if out is None else Path(out),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from reluproof.ir.errors import InputError
-from reluproof.runs.output import replacing, write_csv
+from reluproof.output import replacing, write_csv
 from reluproof.runs.rows import Example, Finding
 from reluproof.runs.store import LATEST, STORE_NAME, Store, to_npy
 

@@ -39,8 +39,8 @@ class Exhibit:
     became: Any
     distance: float
     images: list[Array]  # one for each of PANELS, as RGB bytes; none for tabular data
-    changes: list[Change]  # the largest first
-    changed: int
+    changes: list[Change]  # the largest few, largest first
+    changed: int  # features in all
 
 
 def exhibits(run: Run, count: int) -> list[Exhibit]:
@@ -61,10 +61,8 @@ def exhibits(run: Run, count: int) -> list[Exhibit]:
         if len(scores) > 1:
             rival = int(np.where(np.arange(len(scores)) == label, -math.inf, scores).argmax())
         images, changes = _images(example, run.question), _changes(example, run.question)
-        changed = int(np.count_nonzero(example.perturbation))
-        found.append(
-            Exhibit(index, name, names[label], names[rival], distance, images, changes, changed)
-        )
+        shown = images, changes[:_MOST_FEATURES], len(changes)
+        found.append(Exhibit(index, name, names[label], names[rival], distance, *shown))
     return found
 
 
@@ -94,10 +92,13 @@ def _changes(example: Example, question: dict[str, Any]) -> list[Change]:
     before, after = example.original.ravel(), example.perturbed_input.ravel()
     scale = np.ravel(question["scale"] or 1)
     sizes = abs(after - before) / (scale if scale.size == before.size else 1)
+    # A witness holds values of the model's type, so even an untouched feature moves by a rounding.
+    moved = abs(after - before) > np.finfo(np.float32).eps * abs(before)
+    sizes = np.where(moved, sizes, 0) if moved.any() else sizes
     names = question["feature_names"]
     return [
         Change(names[i] if names else f"feature {i}", float(before[i]), float(after[i]))
-        for i in np.argsort(-sizes, kind="stable")[:_MOST_FEATURES]
+        for i in np.argsort(-sizes, kind="stable")
         if sizes[i]
     ]
 

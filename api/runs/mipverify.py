@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reluproof.classifiers import class_count
-from reluproof.runs.output import replacing, write_csv
+from reluproof.output import replacing, write_csv
 from reluproof.runs.rows import UNTARGETED, Example, Row
 from reluproof.runs.store import Store
 from reluproof.runs.workload import Workload

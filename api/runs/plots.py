@@ -20,6 +20,7 @@ COLOURS = {
     "adversarial": "#c8452d",
     "misclassified": "#7c8594",
 }
+_SOLVED = "a.seconds > 0 AND a.implied_by IS NULL"
 
 
 class Stage(NamedTuple):
@@ -42,7 +43,9 @@ def deciding_stages(run: Run) -> list[Stage]:
 def plot_accuracy(run: Run) -> Figure:
     figure, [axes] = _figure(1, (8, 3.6))
     radii, lower, upper = run.accuracy_curve()
-    axes.fill_between(radii, lower, upper, color=COLOURS["unknown"], alpha=0.25, lw=0, label="open")
+    axes.fill_between(
+        radii, lower, upper, color=COLOURS["unknown"], alpha=0.25, lw=0, label="not known"
+    )
     axes.plot(radii, upper, color=COLOURS["adversarial"], label="at most: no example found")
     axes.plot(radii, lower, color=COLOURS["robust"], label="at least: proved robust")
     for counts in run.by_radius:
@@ -61,7 +64,7 @@ def plot_accuracy(run: Run) -> Figure:
 def plot_times(run: Run) -> Figure:
     figure, [axes] = _figure(1, (8, 3))
     for status, colour in COLOURS.items():
-        query = f"SELECT a.seconds FROM {LATEST} WHERE a.status = ? AND a.seconds > 0 ORDER BY 1"
+        query = f"SELECT a.seconds FROM {LATEST} WHERE a.status = ? AND {_SOLVED} ORDER BY 1"
         seconds = np.array(run.store.sql.execute(query, (status,)).fetchall()).ravel()
         if seconds.size:
             slower = np.arange(len(seconds), 0, -1)
@@ -69,6 +72,8 @@ def plot_times(run: Run) -> Figure:
     axes.set(xlabel="seconds", ylabel="rows that took at least this long")
     if axes.lines:
         axes.set(xscale="log", yscale="log")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
         axes.legend(frameon=False)
     return figure
 

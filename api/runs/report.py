@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from reluproof.ir.arrays import Array
+from reluproof.output import replacing
 from reluproof.runs import gallery, plots
-from reluproof.runs.output import replacing
 from reluproof.runs.run import Run, restate
 from reluproof.runs.store import LATEST
 from reluproof.runs.tally import percent_range
@@ -38,9 +38,9 @@ def write_report(run: Run, path: Path) -> Path:
             (names[i], tally.counts(among=tally.labels == i)) for i in np.unique(tally.labels)
         ],
         identity=run.store.fact("identity"),
-        proofs=sql.execute(
-            f"SELECT a.proof, count(*) FROM {LATEST} WHERE a.status = 'robust' GROUP BY 1"
-        ).fetchall(),
+        solver_proofs=run.store.value(
+            f"SELECT count(*) FROM {LATEST} WHERE a.status = 'robust' AND a.proof = 'solver'"
+        ),
         stages=plots.deciding_stages(run),
         stage_seconds=_stage_seconds(run),
         open_rows=sql.execute(

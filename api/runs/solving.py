@@ -60,7 +60,8 @@ class Solver:
         inputs = batch.inputs.astype(np.float64) / self.divisor
         jobs = [job._replace(spent=dict(job.spent)) for job in batch.jobs]
         outcome = Outcome([], [], [])
-        if batch.screen_limit is not None:
+        # Screening works on the whole batch at once, so it has no statistics of one sample.
+        if batch.screen_limit is not None and not self.collect_stats:
             outcome.findings.extend(self._screen(jobs, inputs, Deadline.after(batch.screen_limit)))
         stop = Deadline.after(BATCH_SECONDS)
         for job, x in zip(jobs, inputs, strict=True):
@@ -210,6 +211,7 @@ def _in_larger_ball(answer: Answer, own: Answer | None) -> Answer | None:
 
 def _flat_json(stats: Stats) -> str:
     values = stats.to_dict()
-    del values["relu_layers"]
+    if not values.pop("relu_layers"):  # not counted, which is not the same as none
+        values |= {name: None for name in values if name.startswith("relu_")}
     stages = {f"seconds_{name}": seconds for name, seconds in values.pop("stage_seconds").items()}
     return json.dumps(values | stages, default=np.generic.item)
