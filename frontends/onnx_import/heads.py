@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from reluproof.frontends.builder.signal import Signal
 from reluproof.frontends.onnx_import.protos import numpy_type
-from reluproof.frontends.onnx_import.rules import RULES, Node, require, rule
+from reluproof.frontends.onnx_import.rules import RULES, Node, integers, require, rule
 from reluproof.ir.errors import UnsupportedError
 from reluproof.ir.metadata import Head, Tensor
 
@@ -37,6 +37,7 @@ class Scores:
     numeric: Tensor | None = None  # for labels and maps: the scores that they come from
     classes: tuple[Any, ...] | None = None
     is_label: bool = False
+    excerpt: Literal["part", "total"] | None = None  # of the scores in `numeric`
 
     def reshape(self, *shape: Any) -> Scores:
         return replace(self, shape=np.broadcast_to(0, self.shape).reshape(*shape).shape)
@@ -174,6 +175,38 @@ def _normalizer(node: Node, x: Scores, *, norm: str = "MAX") -> Scores | None:
     )
 
 
+def _absolute(node: Node, x: Scores) -> Scores | None:
+    return x if _is_probability(x) else None
+
+
+def _total(node: Node, x: Scores, axes: Any = (), *, keepdims: int = 1) -> Scores | None:
+    if not (_is_probability(x) and x.shape[1:] == (2,) and keepdims):
+        return None
+    total = replace(x, shape=(x.shape[0], 1), numeric=_tensor(node, x), excerpt="total")
+    return total if integers(axes) in ([1], [-1]) and not x.complement else None
+
+
+def _share(node: Node, x: Any, total: Any) -> Scores | None:
+    """Two sigmoids over their total, which is 1 if their logits prove to be opposites."""
+    is_total = isinstance(total, Scores) and total.excerpt == "total"
+    if not (is_total and _is_probability(x) and x.logits is total.logits):
+        return None
+    node.findings.needs_opposite_logits = str(node)
+    return x if (x.shape, total.shape) == ((len(x.logits.cells), 2), (x.shape[0], 1)) else None
+
+
+def _part(node: Node, x: Any, *operands: Any, **attributes: Any) -> Scores | None:
+    """Some of the scores, such as the column of one class."""
+    if not isinstance(x, Scores) or x.numeric or x.complement:
+        return None
+    shape = RULES[node.key].lower(node, np.zeros(x.shape), *operands, **attributes).shape
+    return replace(x, shape=shape, numeric=_tensor(node, x), excerpt="part")
+
+
+def _extract(node: Node, x: Any, indices: Any) -> Scores | None:
+    return (_class_names if isinstance(indices, Scores) else _part)(node, x, indices)
+
+
 def _complement(node: Node, one: Any, p: Any) -> Scores | None:
     if isinstance(one, np.ndarray) and one.size == 1 and one.item() == 1 and _is_probability(p):
         return replace(p, complement=not p.complement)
@@ -217,14 +250,18 @@ def _tensor(node: Node, x: Scores) -> Tensor:
 
 
 _FOLLOWERS: dict[str, Callable[..., Scores | None]] = {
+    "Abs": _absolute,
     "ArgMax": arg_max,
-    "ArrayFeatureExtractor": _class_names,
+    "ArrayFeatureExtractor": _extract,
     "Cast": _cast,
     "Concat": _pair,
+    "Div": _share,
     "Exp": _exp,
     "Gather": _gather,
     "Log": _log,
     "Normalizer": _normalizer,
+    "ReduceSum": _total,
+    "Slice": _part,
     "Sub": _complement,
     "ZipMap": zip_map,
 }

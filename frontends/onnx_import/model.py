@@ -19,7 +19,7 @@ from reluproof.frontends.onnx_import.rules import Findings
 from reluproof.frontends.onnx_import.walk import Walk
 from reluproof.ir.errors import InputError, UnsupportedError
 from reluproof.ir.metadata import Metadata, OnnxSource, Tensor
-from reluproof.ir.network import Network
+from reluproof.ir.network import Layer, Network
 
 Shapes = Sequence[Sequence[int]]
 
@@ -104,8 +104,14 @@ def _lower(model: Any, inputs: list[Tensor], batch: int | None) -> Network:
     ]
     if not results:
         raise UnsupportedError("no output depends on the input; export the network's scores")
+    _check_excerpts(results)
     outputs = _distinct_outputs(results, copies)
     layers = builder.finish([scores.logits.cells for scores in outputs])
+    if findings.needs_opposite_logits and not _are_opposites(layers[-1]):
+        raise UnsupportedError(
+            f"{findings.needs_opposite_logits}: it divides sigmoids by their total, which is not "
+            "piecewise linear; export the raw scores"
+        )
     numeric = [scores.numeric for scores in outputs if scores.numeric]
     logits = [scores.logits_name for scores in outputs]
 
@@ -144,6 +150,24 @@ def _as_scores(value: Any, declared: Any, some_input: Signal, findings: Findings
     code = declared.type.tensor_type.elem_type
     dtype = numpy_type(code) if code else findings.dtype
     return replace(value, numeric=Tensor(declared.name, value.shape, dtype.name))
+
+
+def _check_excerpts(results: list[Scores]) -> None:
+    """Whole scores may stand in for a part only if the model's answer is the label they pick."""
+    answer = results[0]
+    for scores in results:
+        if scores.excerpt and not (answer.is_label and answer.logits is scores.logits):
+            raise UnsupportedError(
+                f"{scores.origin}: only some of its scores reach the output, so dropping it would "
+                "change the question; export all of them"
+            )
+
+
+def _are_opposites(last: Layer) -> bool:
+    if last.size != 2 or last.relu or not last.is_exact:
+        return False
+    parts = [last.bias, *(operator.rows(np.arange(2)) for _, operator in last.terms)]
+    return not any(np.any(np.ones(2) @ part) for part in parts)
 
 
 def _distinct_outputs(results: list[Scores], copies: int) -> list[Scores]:

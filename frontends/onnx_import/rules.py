@@ -26,6 +26,7 @@ class Findings:
     channels: int | None = None  # as the first convolution or pooling sees them
     transposed: bool = False  # whether axes were swapped before that
     extra_nodes: list[Any] = field(default_factory=list)  # expose logits that a node hides
+    needs_opposite_logits: str | None = None  # a node that was dropped on that condition
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Node:
     @property
     def label(self) -> str:
         return self.proto.name or next(iter(self.proto.output), "")
+
+    @property
+    def key(self) -> str:
+        """Its operator's name in the table."""
+        return f"{domain_of(self.proto)}.{self.proto.op_type}".lstrip(".")
 
     def __str__(self) -> str:
         return f"node {self.label!r} ({self.proto.op_type})"
@@ -65,6 +71,10 @@ def rule(
         return lower
 
     return register
+
+
+def domain_of(message: Any) -> str:
+    return "" if message.domain == "ai.onnx" else message.domain
 
 
 def integers(values: Any) -> list[int]:

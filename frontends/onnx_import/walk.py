@@ -14,6 +14,7 @@ from reluproof.frontends.onnx_import import (  # noqa: F401
     conditions,
     constants,
     heads,
+    idioms,
     layout,
     resizing,
     spatial,
@@ -24,7 +25,7 @@ from reluproof.frontends.onnx_import.protos import (
     sparse_tensor_value,
     tensor_value,
 )
-from reluproof.frontends.onnx_import.rules import RULES, Findings, Node
+from reluproof.frontends.onnx_import.rules import RULES, Findings, Node, domain_of
 from reluproof.ir.errors import InputError, UnsupportedError
 
 _LOST = object()  # the value of a tensor that comes from an unsupported node
@@ -39,12 +40,13 @@ class UnsupportedModel(UnsupportedError):
 def supported_operators() -> list[str]:
     """The operators that may act on a tensor which depends on the input."""
     names = [name for name, rule in RULES.items() if rule.variable != 0]
+    names = [name for name in names if not name.startswith(idioms.DOMAIN)]
     return sorted(name.rpartition(".")[2] for name in [*names, "If"])
 
 
 class Walk:
     def __init__(self, model: Any, builder: Builder, findings: Findings) -> None:
-        self._opsets = {_domain(entry): entry.version for entry in model.opset_import}
+        self._opsets = {domain_of(entry): entry.version for entry in model.opset_import}
         self._builder = builder
         self._findings = findings
         self._problems: dict[str, None] = {}
@@ -65,7 +67,7 @@ class Walk:
         values |= {t.name: tensor_value(t) for t in graph.initializer if t.name in needed}
         values |= {t.values.name: sparse_tensor_value(t) for t in graph.sparse_initializer}
         for proto in nodes:
-            node = Node(proto, self._opsets.get(_domain(proto), 1), self._findings)
+            node = Node(proto, self._opsets.get(domain_of(proto), 1), self._findings)
             wanted = [name for name in proto.output if name and name in needed]
             try:
                 results = self._results(node, values)
@@ -79,7 +81,7 @@ class Walk:
 
     def _results(self, node: Node, values: dict[str, Any]) -> tuple[Any, ...]:
         operands = _look_up(values, node.proto.input)
-        while operands and operands[-1] is None and _key(node) in RULES:
+        while operands and operands[-1] is None and node.key in RULES:
             operands.pop()
         self._builder.name = node.label
         try:
@@ -99,12 +101,12 @@ class Walk:
 
     def _lower(self, node: Node, operands: list[Any], values: dict[str, Any]) -> Any:
         """The node's result, or None if it is not piecewise linear."""
-        rule = RULES.get(_key(node))
+        rule = RULES.get(node.key)
         if any(part is _LOST for part in operands):
             return (_LOST,) * len(node.proto.output) if rule else None
         variable = [i for i, part in enumerate(operands) if not _is_constant(part)]
         attributes = {a.name: attribute_value(a) for a in node.proto.attribute}
-        if _key(node) == "If" and not variable:
+        if node.key == "If" and not variable:
             branch = attributes["then_branch" if operands[0].item() else "else_branch"]
             return tuple(self._run(branch, values))
         if not variable and not (rule and rule.folds):
@@ -134,14 +136,6 @@ def _not_linear(node: Node) -> UnsupportedError:
     )
 
 
-def _domain(message: Any) -> str:
-    return "" if message.domain == "ai.onnx" else message.domain
-
-
-def _key(node: Node) -> str:
-    return f"{_domain(node.proto)}.{node.proto.op_type}".lstrip(".")
-
-
 def _is_constant(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(_is_constant, value))
@@ -158,7 +152,7 @@ def _look_up(values: dict[str, Any], names: Iterable[str]) -> list[Any]:
 def _live_nodes(graph: Any) -> tuple[list[Any], set[str]]:
     """The nodes that the outputs depend on, and the names that they read."""
     nodes, needed = [], {output.name for output in graph.output}
-    for proto in reversed(graph.node):
+    for proto in reversed(idioms.with_idioms(graph.node)):
         if needed.intersection(filter(None, proto.output)):
             nodes.append(proto)
             needed.update(proto.input)

@@ -299,3 +299,19 @@ def test_graph(name, batch):
 def test_a_choice_that_jumps_is_refused_however_small_the_jump(choice):
     with pytest.raises(rp.UnsupportedError, match="jump"):
         rp.load_network(model_of(choice, [1, 2], t=0.5, z=0, tiny=1e-30, i=ints(1, 0)))
+
+
+def test_softshrink_written_with_sign_is_accepted_only_where_it_is_continuous():
+    nodes = [
+        node("Abs", "x", "magnitude"),
+        node("Greater", "magnitude limit", "outside"),
+        node("Sign", "x", "sign"),
+        node("Mul", "sign step", "signed"),
+        node("Sub", "x signed", "shrunk"),
+        node("Mul", "x zero", "inside"),
+        node("Where", "outside shrunk inside"),
+    ]
+    assert_matches_runtime(model_of(nodes, [1, 9], limit=0.3, step=0.3, zero=0))
+    for step, zero in (0.3000001, 0), (0.3, 1e-30):
+        with pytest.raises(rp.UnsupportedError, match="jump"):
+            rp.load_network(model_of(nodes, [1, 9], limit=0.3, step=step, zero=zero))

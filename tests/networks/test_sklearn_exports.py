@@ -2,17 +2,20 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.svm import LinearSVC
 
 import reluproof as rp
 from support.onnx_models import assert_matches_runtime, normal
+from support.query_files import query_text, within, write
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -49,3 +52,43 @@ def test_logistic_regression(count):
 def test_regressor(estimator):
     network = rp.load_network(to_onnx(estimator.fit(X, X[:, :2]), X[:1], target_opset=17))
     assert network(X) == pytest.approx(estimator.predict(X), abs=1e-5)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize(
+    ("estimator", "dtype", "options"),
+    [
+        (LinearSVC(), "float32", None),
+        (RidgeClassifier(), "float32", None),
+        (LogisticRegression(), "float64", {"zipmap": False}),
+        (MLPClassifier(**PERCEPTRON), "float32", {"zipmap": "columns"}),
+    ],
+)
+def test_other_endings_keep_the_label(estimator, dtype, options, count, tmp_path):
+    estimator.fit(X, np.array([3, 5, 9])[X[:, :count].argmax(1)])
+    network = rp.load_network(
+        to_onnx(estimator, X[:1].astype(dtype), options=options, target_opset=17)
+    )
+    labels = estimator.predict(X)
+    assert rp.frac_correct(network, rp.Dataset(X, labels), len(X)) == 1
+    box = [within(x - 1e-4, x + 1e-4, i) for i, x in enumerate(X[0].tolist())]
+    for relation, verdict in ("==", "sat"), ("!=", "unsat"):
+        text = query_text(len(box), 1, *box, f"({relation} Y_0 {labels[0]})")
+        assert rp.verify_query(write(tmp_path / "q.vnnlib", text), network).verdict == verdict
+
+
+def test_a_part_of_the_scores_needs_their_label():
+    estimator = LinearSVC().fit(X, X[:, :2].argmax(1))
+    model = to_onnx(estimator, X[:1].astype("float32"), target_opset=17)
+    del model.graph.output[0]
+    with pytest.raises(rp.UnsupportedError, match="only some of its scores"):
+        rp.load_network(model)
+
+
+def test_sigmoids_whose_total_varies_are_not_left_unnormalised():
+    estimator = LogisticRegression().fit(X, X[:, :2].argmax(1))
+    model = to_onnx(estimator, X[:1].astype(float), options={"zipmap": False}, target_opset=17)
+    (intercept,) = (tensor for tensor in model.graph.initializer if tensor.name == "intercept")
+    intercept.CopyFrom(numpy_helper.from_array(np.ones((1, 2)), "intercept"))
+    with pytest.raises(rp.UnsupportedError, match="divides sigmoids by their total"):
+        rp.load_network(model)

@@ -106,6 +106,7 @@ def zoo():
         "tokens": chain((3, 4), nn.Linear(4, 5), nn.ReLU(), nn.BatchNorm1d(3), nn.Linear(5, 2)),
         "hardtanh": between(F.hardtanh),
         "hardsigmoid": between(F.hardsigmoid),
+        "softshrink": between(lambda x: F.softshrink(x, 0.3)),
         "relu6": between(lambda x: F.relu6(9 * x)),
         "where_leaky": between(lambda x: torch.where(x > 0, x, 0.1 * x)),
         "where_max": between(lambda x: torch.where(x[:, :3] >= x[:, 3:], x[:, :3], x[:, 3:])),
