@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import NamedTuple
 
 from reluproof.frontends.limits import FilePath, check_tensor_size, read_text
@@ -16,12 +17,9 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"[-+\u2212]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
 
 
-_with_point = _number_pattern(".", ",").fullmatch
-_with_comma = _number_pattern(",", ".").fullmatch
-
-
-def is_number(cell: str) -> bool:
-    return bool(_with_point(cell) or _with_comma(cell))
+_WITH_POINT = _number_pattern(".", ",")
+_WITH_COMMA = _number_pattern(",", ".")
+is_number = re.compile(f"{_WITH_POINT.pattern}|{_WITH_COMMA.pattern}").fullmatch
 
 
 class Line(NamedTuple):
@@ -39,20 +37,19 @@ class Table:
 
     def numbers(self, cells: Collection[str]) -> dict[str, float]:
         """The value of those `cells` that are numbers, under the one decimal mark that fits all."""
-        numeric = [cell for cell in cells if is_number(cell)]
-        decimal = self._decimal_mark(numeric)
-        dropped = re.compile(rf"[{',' if decimal == '.' else '.'}'\s]")
-        return {
-            cell: float(dropped.sub("", cell).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-            for cell in numeric
-        }
+        numeric = list(filter(is_number, cells))
+        grouping = "," if self._decimal_mark(numeric) == "." else "."
+        # All are respelled in one string, since a dataset has millions.
+        joined = re.sub(rf"[{grouping}'\s]", "", ";".join(numeric))
+        plain = joined.replace(",", ".").replace("\N{MINUS SIGN}", "-").split(";")
+        return dict(zip(numeric, map(float, plain), strict=False))
 
     def _decimal_mark(self, cells: list[str]) -> str:
         commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
         if not commas and (self.separator != ";" or not points):
             return "."
-        needs_comma = next((cell for cell in commas + points if not _with_point(cell)), None)
-        needs_point = next((cell for cell in commas + points if not _with_comma(cell)), None)
+        needs_comma = next(filterfalse(_WITH_POINT.fullmatch, commas + points), None)
+        needs_point = next(filterfalse(_WITH_COMMA.fullmatch, commas + points), None)
         if needs_comma and needs_point:
             raise InputError(
                 f"{self._place(needs_comma)} has a decimal comma ({needs_comma}) but "
@@ -84,6 +81,7 @@ def read_table(path: FilePath) -> Table:
     hint = re.match(r'"?sep=([^\w\r\n"])"?(?=[\r\n])', text, re.IGNORECASE)
     text = text[hint.end() :] if hint else text
     separator = hint[1] if hint else _find_separator(text)
+    _check_size(text, separator, path)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         lines = [Line(reader.line_num, list(map(str.strip, cells))) for cells in reader]
@@ -93,6 +91,13 @@ def read_table(path: FilePath) -> Table:
     if not lines:
         raise InputError(f"{path}: the file is empty")
     return Table(str(path), separator, _aligned(lines, str(path)))
+
+
+def _check_size(text: str, separator: str, path: FilePath) -> None:
+    """Short lines are filled up to the longest, so a small file can make a huge table."""
+    lines = text.splitlines()
+    width = 1 + max((line.count(separator) for line in lines), default=0)
+    check_tensor_size((len(lines), width), f"{path}: the table")
 
 
 def _find_separator(text: str) -> str:

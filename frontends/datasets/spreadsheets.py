@@ -25,7 +25,7 @@ def read_samples(
     table = read_table(path)
     spelled, lines = _split_headings(table, label_column)
     headings = list(map(column_name, spelled))
-    numbers = table.numbers(set(chain.from_iterable(line.cells for line in lines)))
+    numbers = table.numbers(dict.fromkeys(chain.from_iterable(line.cells for line in lines)))
     values = np.array([list(map(numbers.get, line.cells)) for line in lines], np.float64)
     columns = list(range(values.shape[1]))
     if headings and headings[0] in _INDEX_HEADINGS and _is_row_counter(values[:, 0]):

@@ -7,7 +7,6 @@ from fractions import Fraction
 from itertools import pairwise
 
 from reluproof.frontends.limits import MAX_CASES
-from reluproof.frontends.vnnlib.cases import too_large
 from reluproof.frontends.vnnlib.formula import (
     All,
     AnyOf,
@@ -15,8 +14,10 @@ from reluproof.frontends.vnnlib.formula import (
     Number,
     add,
     compare,
+    conjoined,
     join,
     multiply,
+    too_large,
     truth,
 )
 from reluproof.frontends.vnnlib.syntax import NUMBER, Expression, show
@@ -45,10 +46,12 @@ def read_formula(expression: Expression, lookup: Lookup, negated: bool = False) 
         case ["=>", premise, conclusion]:
             return read_formula(["or", ["not", premise], conclusion], lookup, negated)
         case ["and" | "or" as connective, *operands] if operands:
-            kind = All if (connective == "and") != negated else AnyOf
-            if kind is AnyOf and len(operands) > MAX_CASES:
+            formulas = (read_formula(operand, lookup, negated) for operand in operands)
+            if (connective == "and") != negated:
+                return join(All, conjoined(formulas))
+            if len(operands) > MAX_CASES:
                 raise too_large(MAX_CASES, "cases")
-            return join(kind, [read_formula(operand, lookup, negated) for operand in operands])
+            return join(AnyOf, formulas)
         case [str(word), *operands] if (relation := _SYNONYMS.get(word, word)) in _OPPOSITE:
             if len(operands) < 2 or (relation == "!=" and len(operands) > 2):
                 raise InputError(f"{show(expression)} should compare two terms")

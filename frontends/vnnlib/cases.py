@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reluproof.frontends.limits import MAX_CASES, MAX_EXPANDED_COMPARISONS, MAX_EXPANDED_ENTRIES
-from reluproof.frontends.vnnlib.formula import All, AnyOf, Formula, Row, nearest_float
+from reluproof.frontends.vnnlib.formula import All, AnyOf, Formula, Row, nearest_float, too_large
 from reluproof.ir.arrays import UNIT_ROUNDOFF, Array
-from reluproof.ir.errors import InputError
 from reluproof.ir.query import Case, Constraints, Query, Region
 
 
@@ -138,10 +137,3 @@ def _check_size(size: _Size, inputs: int, outputs: int) -> None:
     width = outputs + inputs * size.reads_inputs
     if 2 * size.boxes * inputs + size.rows * width > MAX_EXPANDED_ENTRIES:
         raise too_large(MAX_EXPANDED_ENTRIES, "numbers")
-
-
-def too_large(limit: int, what: str) -> InputError:
-    return InputError(
-        f"the query multiplies out to more than the limit of {limit:,} {what}; "
-        "split it into several queries"
-    )

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
-from reluproof.frontends.limits import MAX_NUMBER_BITS
+from reluproof.frontends.limits import MAX_CASES, MAX_NUMBER_BITS
 from reluproof.ir.errors import InputError
 
 # Both kinds are exact. Floats are kept for as long as possible because they are far quicker.
@@ -100,3 +100,20 @@ def rewrite(formula: Formula, rule: Callable[[Row], Formula]) -> Formula:
     if isinstance(formula, Row):
         return rule(formula)
     return join(type(formula), [rewrite(part, rule) for part in formula.parts])
+
+
+def conjoined(parts: Iterable[Formula]) -> Iterator[Formula]:
+    """The parts of a conjunction, refused as soon as they multiply out to too many cases."""
+    cases = 1
+    for part in parts:
+        cases *= max(len(part.parts), 1) if isinstance(part, AnyOf) else 1
+        if cases > MAX_CASES:
+            raise too_large(MAX_CASES, "cases")
+        yield part
+
+
+def too_large(limit: int, what: str) -> InputError:
+    return InputError(
+        f"the query multiplies out to more than the limit of {limit:,} {what}; "
+        "split it into several queries"
+    )

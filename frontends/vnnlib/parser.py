@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from reluproof.frontends.limits import MAX_QUERY_BYTES, FilePath, read_text
 from reluproof.frontends.vnnlib.assertions import read_formula
 from reluproof.frontends.vnnlib.declarations import Declarations
-from reluproof.frontends.vnnlib.formula import All, Formula, join
+from reluproof.frontends.vnnlib.formula import All, Formula, conjoined, join
 from reluproof.frontends.vnnlib.syntax import NUMBER, WORD, Expression, Source, show
 from reluproof.ir.errors import InputError, UnsupportedError
 
@@ -34,36 +35,42 @@ def read_property(path: FilePath) -> Property:
 
 
 def parse(text: str, name: str) -> Property:
-    source, reader, position = Source(text, name), _Reader(), 0
-    while (start := source.next_start(reader.read_plain(source.text, position))) is not None:
-        statement, position = source.statement(start)
-        try:
-            reader.read(statement)
-        except InputError as error:
-            raise type(error)(f"{source.place(start)}: {error}") from None
+    reader = _Reader(Source(text, name))
+    try:
+        formula = join(All, conjoined(reader.assertions()))
+    except InputError as error:
+        raise type(error)(f"{name}, line {reader.source.line(reader.start)}: {error}") from None
     declarations = reader.declarations
     if not (declarations.scalars or declarations.inputs):
         raise InputError(f"{name}: the file declares no variables; is it a VNN-LIB query?")
-    return Property(name, declarations, reader.lower, reader.upper, join(All, reader.assertions))
+    return Property(name, declarations, reader.lower, reader.upper, formula)
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.start = 0  # of the statement being read
         self.declarations = Declarations()
         self.lower: dict[int, float] = {}
         self.upper: dict[int, float] = {}
-        self.assertions: list[Formula] = []
 
-    def read(self, statement: Expression) -> None:
+    def assertions(self) -> Iterator[Formula]:
+        """Those that are not plain bounds. Everything else is recorded on the way."""
+        position = 0
+        while (start := self.source.next_start(self._read_plain(position))) is not None:
+            self.start = start
+            statement, position = self.source.statement(start)
+            match statement:
+                case ["assert", body]:
+                    yield read_formula(body, self.declarations.lookup)
+                case _:
+                    self._declare(statement)
+
+    def _declare(self, statement: Expression) -> None:
         match statement:
-            case ["assert", body]:
-                self.assertions.append(read_formula(body, self.declarations.lookup))
-            case ["declare-const", str(name), str(sort)] | [
-                "declare-fun",
-                str(name),
-                [],
-                str(sort),
-            ]:
+            case ["declare-const", str(name), str(sort)]:
+                self.declarations.declare_scalar(name, sort)
+            case ["declare-fun", str(name), [], str(sort)]:
                 self.declarations.declare_scalar(name, sort)
             case ["declare-network", str(name), *members]:
                 self.declarations.declare_network(name, members)
@@ -75,12 +82,12 @@ class _Reader:
             case _:
                 raise InputError(f"{show(statement)} is not a VNN-LIB declaration or assertion")
 
-    def read_plain(self, text: str, position: int) -> int:
+    def _read_plain(self, position: int) -> int:
         """Skip the algebra for inputs' declarations and bounds, which are nearly all of a query.
 
         Returns the position of the first statement that is anything else, or is faulty.
         """
-        scalars = self.declarations.scalars
+        text, scalars = self.source.text, self.declarations.scalars
         while self.declarations.network_name is None and (found := _INPUT.match(text, position)):
             scalars[found[1]], position = int(found[2]), found.end()
         with suppress(InputError):

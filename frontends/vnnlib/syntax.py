@@ -21,11 +21,10 @@ class Source:
 
     def __init__(self, text: str, name: str) -> None:
         self.text = _COMMENT.sub("", text)
-        self.name = name
         check_nesting(self.text.encode(), b"(", b")", name)
 
-    def place(self, offset: int) -> str:
-        return f"{self.name}, line {len((self.text[:offset] + '.').splitlines())}"
+    def line(self, offset: int) -> int:
+        return len((self.text[:offset] + ".").splitlines())
 
     def next_start(self, offset: int) -> int | None:
         token = _TOKEN.search(self.text, offset)
@@ -41,7 +40,7 @@ class Source:
                 stack.append([])
             elif not stack:
                 raise InputError(
-                    f"{self.place(start)}: found {show(word)} where a VNN-LIB statement such as "
+                    f"found {show(word)} where a VNN-LIB statement such as "
                     "(assert ...) should start; check the brackets"
                 )
             elif word != ")":
@@ -53,10 +52,10 @@ class Source:
                 stack[-1].append(finished)
         if next(tokens, None):
             raise InputError(
-                f"{self.place(start)}: the statement is longer than the limit of "
+                "the statement is longer than the limit of "
                 f"{MAX_STATEMENT_TOKENS:,} words and brackets; split it into several queries"
             )
-        raise InputError(f"{self.place(start)}: a bracket is never closed; is the file cut short?")
+        raise InputError("a bracket is never closed; is the file cut short?")
 
 
 def show(expression: Expression) -> str:

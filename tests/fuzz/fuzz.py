@@ -4,6 +4,7 @@ usage: python tests/fuzz/fuzz.py TARGET [libFuzzer options, such as -max_total_t
 """
 
 import logging
+import random
 import sys
 import tempfile
 from importlib import import_module
@@ -20,7 +21,7 @@ def main():
         for parser in PARSERS:
             import_module(f"reluproof.frontends.{parser}")
         import_module("reluproof.certificates")
-    from support.fuzz_targets import TARGETS
+    from support.fuzz_targets import TARGETS, with_words_replaced
 
     if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
         sys.exit(f"{__doc__}\nTARGET is one of {', '.join(TARGETS)}")
@@ -29,8 +30,15 @@ def main():
     for index, seed in enumerate(target.seeds(folder)):
         (corpus / f"seed{index}").write_bytes(seed)
     logging.disable()
-    options = ["-timeout=5", f"-artifact_prefix={folder}/", *sys.argv[2:]]
-    atheris.Setup([sys.argv[0], str(corpus), *options], lambda content: target.run(folder, content))
+    options = ["-timeout=5", "-len_control=0", f"-artifact_prefix={folder}/", *sys.argv[2:]]
+
+    def mutate(content, max_size, seed):
+        if seed % 2:
+            return atheris.Mutate(content, max_size)
+        return with_words_replaced(content, random.Random(seed))[:max_size]
+
+    arguments = [sys.argv[0], str(corpus), *options]
+    atheris.Setup(arguments, lambda content: target.run(folder, content), custom_mutator=mutate)
     atheris.Fuzz()
 
 

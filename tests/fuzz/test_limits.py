@@ -61,6 +61,7 @@ def oversized_files():
     return {
         "query-nested.vnnlib": query("(and " * 10**5 + "(<= X_0 1)" + ")" * 10**5),
         "query-cases.vnnlib": query(*[either] * 60),
+        "query-factors.vnnlib": query(f"(and {either * 60})"),
         "query-wide.vnnlib": query(f"(or {'(<= Y_0 1)' * (limits.MAX_CASES + 1)})"),
         "query-tokens.vnnlib": query(f"(<= (+ {'1 ' * limits.MAX_STATEMENT_TOKENS}) Y_0)"),
         "query-comparisons.vnnlib": query(*[either] * 16, *["(<= Y_2 1)"] * 100),

@@ -1,6 +1,7 @@
 """Each parser that we wrote, as a function of bytes that may raise only InputError."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,18 @@ from support.query_files import query_text, within, write
 from support.small_networks import random_chain
 
 PLAIN = random_chain([2, 3, 2])
+BRANCHING = random_chain([3, 6, 5, 2])
 HEADED = [random_chain([2, 2], head=head) for head in ("softmax", "log_softmax", "sigmoid")]
+WORDS = b'( ) [ ] , " 0 -1 1e308 5e-324 1e999 NaN inf null true [] {} 99999999999999999999'.split()
+
+
+def with_words_replaced(content, chance):
+    """A mutation that mostly keeps the syntax, and so reaches what lies behind it."""
+    pieces = re.findall(rb"[\w.-]+|.", content, re.DOTALL) or [b""]
+    for _ in range(chance.randint(1, 2)):
+        place = chance.randrange(len(pieces))
+        pieces[place] = chance.choice(chance.choice([WORDS, pieces]))
+    return b"".join(pieces)
 
 
 class Target(NamedTuple):
@@ -75,20 +87,30 @@ def native_seeds(folder):
     return seeds
 
 
+def read_certificate(path):
+    """The file is a certificate's header alone, since a mutated archive only fails its checksum."""
+    with np.load(path.with_name("seed.cert")) as seed:
+        arrays = {**seed, "header": np.frombuffer(path.read_bytes(), np.uint8)}
+    np.savez(archive := path.with_suffix(".npz"), **arrays)
+    return rp.check_certificate(archive, BRANCHING)
+
+
 def certificate_seeds(folder):
-    text = query_text(2, 2, within(-1, 1), within(-1, 1, index=1), "(>= Y_0 9)")
+    """Just above the maximum, so that the proof has to split."""
+    threshold = rp.maximize(BRANCHING, -1, 1, output=0).bound + 1e-3
+    box = [within(-1, 1, index) for index in range(BRANCHING.input_size)]
+    text = query_text(len(box), 2, *box, f"(>= Y_0 {threshold})")
     path = folder / "seed.cert"
-    rp.verify_query(write(folder / "seed.vnnlib", text), PLAIN, certificate=path)
-    return [path.read_bytes()]
+    rp.verify_query(write(folder / "seed.vnnlib", text), BRANCHING, certificate=path)
+    with np.load(path) as seed:
+        return [seed["header"].tobytes()]
 
 
 TARGETS = {
     "vnnlib": Target(".vnnlib", read_vnnlib, vnnlib_seeds),
     "nnet": Target(".nnet", read_network, nnet_seeds),
     "native": Target(".json", read_network, native_seeds),
-    "certificate": Target(
-        ".cert", lambda path: rp.check_certificate(path, PLAIN), certificate_seeds
-    ),
+    "certificate": Target(".json", read_certificate, certificate_seeds),
     "dataset": Target(
         ".csv", rp.load_dataset, lambda _: [b'Title\n;a;b;label\n0;1,5;"2";cat\n', b"1,0.5,2e-3\n"]
     ),

@@ -1,5 +1,6 @@
 """Queries on which other verifiers have been wrong, from the file to the verdict."""
 
+import time
 from itertools import permutations
 
 import numpy as np
@@ -7,7 +8,10 @@ import pytest
 from onnx.helper import make_node
 
 import reluproof as rp
+from reluproof.backends.contract import Solution, SolveStatus
+from support.mock_backends import Scripted
 from support.query_files import query_text, run_model, save_chain, save_graph, within, write
+from support.small_networks import random_chain
 
 IDENTITY = [([[1]], [0])]
 PINNED = [(np.eye(2), [0, 0]), ([[1, -1]], [0])]
@@ -153,3 +157,28 @@ def test_the_user_is_told_when_the_float32_replay_disagrees(verify):
 def test_float32_arithmetic_covers_what_only_the_replay_reaches(verify):
     assertions = within(0.25, 1), "(<= Y_0 0.1)"
     assert verify(ABSORBING, *assertions, arithmetic="float32").verdict != "unsat"
+
+
+def raises(program, settings):
+    raise RuntimeError("the solver broke")
+
+
+def returns_nan(program, settings):
+    return Solution(SolveStatus.OPTIMAL, np.full(len(program.lower), np.nan), np.nan)
+
+
+def infeasible_too_late(program, settings):
+    while not settings.out_of_time:
+        time.sleep(0.01)
+    return Solution(SolveStatus.INFEASIBLE)
+
+
+@pytest.mark.parametrize("script", [raises, returns_nan, infeasible_too_late])
+def test_a_failing_backend_never_proves_anything(script, tmp_path):
+    network, calls = random_chain([2, 8, 8, 1]), []
+    threshold = rp.maximize(network, -1, 1, output=0).value - 1e-7
+    text = query_text(2, 1, within(-1, 1), within(-1, 1, index=1), f"(>= Y_0 {threshold})")
+    backend = Scripted(lambda *arguments: calls.append(1) or script(*arguments))
+    options = {"strategy": "mip", "tightening_algorithm": "lp", "attack": False, "backend": backend}
+    result = rp.verify_query(write(tmp_path / "q.vnnlib", text), network, time_limit=1, **options)
+    assert calls and (result.verdict == "sat" or (result.status == "unknown" and result.reason))
