@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from reluproof.adversarial import certified
 from reluproof.arguments import deadline_after, writable_path
 from reluproof.cores import one_core
 from reluproof.frontends.limits import FilePath
@@ -72,6 +71,8 @@ def verify_property(
     with one_core():
         answer = decide(bound, Verifier(bound.network, options), options, deadline)
         if certificate and answer.certificate:
+            from reluproof.adversarial import certified
+
             answer = certified(answer, bound.network, certificate, question)
     return to_result(bound, answer, question, certificate, time.perf_counter() - started)
 
@@ -194,7 +195,7 @@ def to_result(
         verdict={Status.ADVERSARIAL: "sat", Status.ROBUST: "unsat"}.get(answer.status, undecided),
         proof=answer.proof,
         reason=answer.reason,
-        decided_by=answer.decided_by,
+        decided_by=None if answer.status is Status.UNKNOWN else answer.decided_by,
         assignment=_assignment(bound, answer.witness) if answer.witness else None,
         witness=answer.witness,
         candidate=answer.candidate,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reluproof.arguments import as_number, writable_path
 from reluproof.backends.registry import get_backend
@@ -15,7 +15,7 @@ from reluproof.cores import job_count
 from reluproof.frontends.instances import Instance, read_instances
 from reluproof.frontends.limits import FilePath
 from reluproof.frontends.networks import load_network
-from reluproof.frontends.vnnlib import read_property
+from reluproof.frontends.vnnlib import BoundQuery, read_property
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
@@ -48,7 +48,7 @@ def run_suite(
             reasons go into the folder results_files.
         timeout: A cap on each line's own time limit, in seconds.
         jobs: Lines to run at once, each on one core; by default one for each core.
-        client: A Dask client or a scheduler's address, whose workers can read the same files.
+        client: A Dask client or a scheduler's address. Its workers need none of the files.
         certify: Save a certificate for each `unsat`.
         on_row: Called with each finished row and the number of lines in all.
         options: Settings of the search, as for `verify_query`.
@@ -64,12 +64,12 @@ def run_suite(
         raise InputError(f"{out} is the instance list itself; name another file for the results")
     results = Results(None if out is None else writable_path(Path(out)))
     try:
-        for outcome in _outcomes(lines, _Runner(settings), jobs, client):
+        for outcome in _outcomes(lines, settings, jobs, client):
             row = results.add(outcome)
-            if row.verdict == "error":
-                logger.warning("line %d of the list: %s", row.line, row.reason)
             if on_row:
                 on_row(row, len(lines))
+            elif row.verdict == "error":
+                logger.warning("line %d of the list: %s", row.line, row.reason)
     finally:
         results.write()
     return SuiteRun(results.rows, time.perf_counter() - started)
@@ -81,12 +81,16 @@ def _capped(instance: Instance, cap: float | None) -> Instance:
 
 
 def _outcomes(
-    lines: list[Instance], runner: _Runner, jobs: int | None, client: Any
+    lines: list[Instance], options: Options, jobs: int | None, client: Any
 ) -> Iterator[Outcome]:
-    tasks = (
-        Task(_Runner.run, line, None if line.timeout is None else line.timeout + _GRACE_SECONDS)
-        for line in lines
-    )
+    runner, reader = _Runner(options), _Runner(options)
+
+    def task_for(line: Instance) -> Task:
+        kill_after = None if line.timeout is None else line.timeout + _GRACE_SECONDS
+        # A cluster's workers may not see the files, so those are read here.
+        return Task(_Runner.run, _Job(line) if client is None else reader.read(line), kill_after)
+
+    tasks = map(task_for, lines)
     jobs = job_count(jobs)
     if jobs == 1 and client is None:
         # One at a time: an executor would run the next line before handing back this one.
@@ -97,13 +101,19 @@ def _outcomes(
         yield from (_as_outcome(*done) for done in pool.run(tasks))
 
 
+class _Job(NamedTuple):
+    instance: Instance
+    bound: BoundQuery | None = None  # once the files have been read
+    seconds: float = 0.0  # that this took
+
+
 def _as_outcome(task: Task, result: Outcome | Failure) -> Outcome:
-    return _error(task.argument, result.reason, 0.0) if isinstance(result, Failure) else result
+    return _error(task.argument, result.reason) if isinstance(result, Failure) else result
 
 
-def _error(instance: Instance, reason: str, seconds: float) -> Outcome:
-    row = SuiteRow(instance.onnx, instance.vnnlib, "error", seconds, instance.line, reason=reason)
-    return Outcome(row)
+def _error(job: _Job, reason: str) -> Outcome:
+    line, seconds = job.instance, round(job.seconds, 4)
+    return Outcome(SuiteRow(line.onnx, line.vnnlib, "error", seconds, line.line, reason=reason))
 
 
 class _Runner:
@@ -111,32 +121,45 @@ class _Runner:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._verifiers: dict[tuple[str, ...], Verifier] = {}
 
     @cached_property
     def _load(self) -> Callable[..., Network]:
         return lru_cache(_CACHED_MODELS)(load_network)
 
-    @cached_property
-    def _verifier(self) -> Callable[[Network, str], Verifier]:
-        def build(network: Network, arithmetic: str) -> Verifier:
-            return Verifier(network, replace(self._options, arithmetic=arithmetic))
+    def _verifier(self, model: str, network: Network, options: Options) -> Verifier:
+        if (key := (model, network.digest, options.arithmetic)) not in self._verifiers:
+            if len(self._verifiers) == _CACHED_MODELS:
+                del self._verifiers[next(iter(self._verifiers))]
+            self._verifiers[key] = Verifier(network, options)
+        return self._verifiers[key]
 
-        return lru_cache(_CACHED_MODELS)(build)
-
-    def run(self, instance: Instance) -> Outcome:
-        started, deadline = time.perf_counter(), Deadline.after(instance.timeout)
+    def read(self, instance: Instance) -> _Job:
         if instance.problem:
-            return _error(instance, instance.problem, 0.0)
+            return _Job(instance)
+        started, bound = time.perf_counter(), None
         try:
             written = read_property(instance.locate(instance.vnnlib))
-            model = instance.locate(instance.onnx)
-            bound = bind_model(written, partial(self._load, model))
+            bound = bind_model(written, partial(self._load, instance.locate(instance.onnx)))
+        except InputError as error:
+            instance = replace(instance, problem=str(error))
+        return _Job(instance, bound, time.perf_counter() - started)
+
+    def run(self, job: _Job) -> Outcome:
+        job = job if job.bound else self.read(job.instance)
+        instance, bound, spent = job
+        if bound is None:
+            return _error(job, str(instance.problem))
+        started = time.perf_counter() - spent
+        deadline = Deadline.after(instance.timeout and max(instance.timeout - spent, 0))
+        try:
             options = options_for(bound, self._options)
-            verifier = self._verifier(bound.network, options.arithmetic)
+            verifier = self._verifier(instance.onnx, bound.network, options)
+            bound = replace(bound, network=verifier.network)  # the copy whose caches are warm
             answer = decide(bound, verifier, options, deadline)
         except InputError as error:
-            return _error(instance, str(error), time.perf_counter() - started)
-        question = describe(bound, options) | {"model": str(model)}
+            return _error(job, str(error))
+        question = describe(bound, options) | {"model": instance.onnx}
         result = to_result(bound, answer, question, None, time.perf_counter() - started)
         row = SuiteRow(
             instance.onnx,

@@ -31,10 +31,9 @@ def command(instances: str, out: Path, **args: Any) -> None:
     finished = count(1)
 
     def show(row: SuiteRow, total: int) -> None:
-        names = f"{row.onnx} {row.vnnlib}"
-        click.echo(
-            f"[{next(finished)}/{total}] {row.verdict} {row.seconds:.2f} s {names}", err=True
-        )
+        line = f"[{next(finished)}/{total}] {row.verdict} {row.seconds:.2f} s"
+        line += f" {row.onnx} {row.vnnlib}"
+        click.echo(f"{line}: {row.reason}" if row.reason else line, err=True)
 
     run = run_suite(
         instances,

@@ -9,7 +9,8 @@ import click
 def _operators() -> Sequence[str]:
     from reluproof.frontends.onnx_import.walk import supported_operators
 
-    return supported_operators()
+    # Pow is read only with the exponent 1, which is not what a caller would understand by it.
+    return sorted({*supported_operators(), "Constant", "ConstantOfShape"} - {"Pow"})
 
 
 def _opsets() -> Sequence[str]:
