@@ -1,4 +1,5 @@
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -12,6 +13,7 @@ from support.runs import (
     evaluate,
     expected,
     is_gone,
+    largest_wins,
     points,
     python,
     save_files,
@@ -21,6 +23,7 @@ from support.runs import (
 )
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +60,20 @@ def test_the_command_works_on_a_scheduler_and_cleans_up(client, tmp_path):
     assert result.exit_code == 0, result.output
     assert statuses(rp.load_run(tmp_path / "r")) == expected(points())
     assert solver_processes(client) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_suite_needs_no_shared_files(client, tmp_path, monkeypatch):
+    rp.save_network(largest_wins(), tmp_path / "net.json")
+    names = [f"(declare-const {side}_{i} Real)" for side in "XY" for i in range(3)]
+    box = [f"(assert (>= X_{i} 0)) (assert (<= X_{i} 1))" for i in range(3)]
+    for name, least in (("met", 0.5), ("unmet", 2)):
+        lines = [*names, *box, f"(assert (>= Y_0 {least}))"]
+        (tmp_path / f"{name}.vnnlib").write_text("\n".join(lines))
+    (tmp_path / "list.csv").write_text("net.json,met.vnnlib,60\nnet.json,unmet.vnnlib,60\n")
+    monkeypatch.chdir(tmp_path)  # so the path below leads somewhere else on the workers
+    run = rp.run_suite("/proc/self/cwd/list.csv", client=client)
+    assert [row.verdict for row in run.rows] == ["sat", "unsat"]
 
 
 def test_a_crash_costs_one_sample_and_no_dask_worker(client):

@@ -51,6 +51,7 @@ def test_bad_input_is_one_line(options, cause, tmp_path):
     assert cause in line
 
 
+@pytest.mark.slow
 def test_every_exported_classifier_is_evaluated_and_other_models_are_refused(shared, tmp_path):
     with open(shared / "exports" / "manifest.csv") as file:
         models = [row["file"] for row in csv.DictReader(file) if row["expect"] == "accept"]

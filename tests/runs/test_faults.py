@@ -1,6 +1,7 @@
 import os
 import signal
 import time
+from contextlib import contextmanager
 
 import nbformat
 import numpy as np
@@ -25,6 +26,7 @@ from support.runs import (
     wait_until,
 )
 
+MANY = points(3000)
 SLOW_RUN = """
 import sys, time
 from support.runs import Troubled, evaluate, points
@@ -45,7 +47,7 @@ def run_out_of_memory():
         (lambda: os.kill(os.getpid(), signal.SIGKILL), "killed, perhaps for running out of memory"),
         (run_out_of_memory, "ran out of memory"),
         (lambda: 1 / 0, "ZeroDivisionError"),
-        (lambda: time.sleep(600), "hung"),
+        pytest.param(lambda: time.sleep(600), "hung", marks=pytest.mark.slow),
     ],
     ids=["crash", "killed", "memory", "exception", "hang"],
 )
@@ -61,6 +63,7 @@ def test_a_failing_worker_costs_one_sample(trouble, reason, monkeypatch):
     assert not run.pending
 
 
+@pytest.mark.slow
 def test_kills_lose_nothing_and_leave_no_worker(tmp_path):
     for _ in range(3):
         before = stored_rows(tmp_path)
@@ -91,6 +94,35 @@ def test_a_second_process_is_refused_and_ctrl_c_keeps_what_is_done(tmp_path):
     kept = rp.load_run(tmp_path)
     assert 100 < len(read_csv(tmp_path / "results.csv")) == len(kept.rows) < 400
     assert kept.counts.unknown == kept.pending > 0
+
+
+@contextmanager
+def busy_command(folder):
+    """The command in the middle of a long run, with its workers, which it forks on Linux."""
+    options = "--epsilon", 0.05, "--jobs", 2, "--out", folder / "run"
+    with python("-m", "reluproof", "evaluate", *save_files(folder, MANY), *options) as process:
+        wait_until(lambda: any((folder / "run" / "witnesses").glob("*.npy")))
+        workers = psutil.Process(process.pid).children()
+        assert workers
+        yield process, workers
+
+
+@pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_the_commands_workers_end_with_it(sent, code, tmp_path):
+    with busy_command(tmp_path) as (process, workers):
+        process.send_signal(sent)
+        assert "Traceback" not in process.communicate(timeout=30)[1]
+    assert process.returncode == code
+    wait_until(lambda: all(map(is_gone, workers)), seconds=20)
+
+
+@pytest.mark.slow
+def test_the_command_replaces_killed_workers(tmp_path):
+    with busy_command(tmp_path) as (process, workers):
+        for worker in workers:
+            worker.kill()
+        process.communicate(timeout=110)
+    assert statuses(rp.load_run(tmp_path / "run")) == expected(MANY)
 
 
 @pytest.mark.parametrize("room", [1000, 70_000])
@@ -126,6 +158,7 @@ def test_a_script_needs_no_main_guard(tmp_path):
         assert process.communicate(timeout=60)[0] == "True\n"
 
 
+@pytest.mark.slow
 def test_a_notebook_can_use_two_jobs(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(UNGUARDED)])

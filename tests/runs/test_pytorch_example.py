@@ -10,6 +10,7 @@ import reluproof as rp
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pytorch_cnn.py"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not (find_spec("torch") and find_spec("onnxscript")), reason="needs torch and onnxscript"
 )

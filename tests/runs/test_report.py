@@ -24,7 +24,8 @@ PROBE = """<script>onload = () => document.body.textContent = JSON.stringify({
     scripts: document.scripts.length,
     text: document.body.innerText,
     widths: [...document.images].map(image => image.naturalWidth),
-    overflow: document.documentElement.scrollWidth > innerWidth,
+    overflow: [...document.querySelectorAll("html, section, .gallery > div")].some(
+        box => box.scrollWidth > box.clientWidth + 1),
 })</script>"""
 
 
@@ -59,7 +60,12 @@ def in_browser(page, folder):
     probed = re.sub(r'<meta http-equiv="Content-Security-Policy"[^>]*>', PROBE, page)
     (folder / "page.html").write_text(probed, encoding="utf-8")
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    headless = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={folder}/profile"]
+    headless = [
+        "--headless",
+        "--no-sandbox",
+        "--window-size=1100,900",
+        f"--user-data-dir={folder}/profile",
+    ]
     command = [CHROMIUM, *offline, *headless, "--dump-dom", (folder / "page.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
     return json.loads(unescape(re.search(r"<body>(.*)</body>", shown.stdout, re.S)[1]))
@@ -85,8 +91,10 @@ def test_a_browser_shows_hostile_names_as_text(hostile, tmp_path):
     assert shown["title"] == f"Robustness of {SCRIPT}"
     assert shown["scripts"] == 1
     assert all(name in shown["text"] for name in (*CLASSES, "feature 0"))
+    assert not shown["overflow"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
 def test_a_browser_shows_the_headline_and_every_picture(digits, tmp_path):
     shown = in_browser(report(digits), tmp_path)
@@ -103,6 +111,15 @@ def test_plots_are_available_from_python(digits, hostile):
     figure = hostile.plot_examples(6)
     figure.savefig(BytesIO())
     assert any(CLASSES[2] in axes.get_title() for axes in figure.axes)
+
+
+def test_rounding_to_the_models_type_is_not_shown_as_a_change():
+    plain, data = largest_wins(), rp.Dataset(np.array([[0.6, 0.55, 0.1]]), np.array([0]))
+    network = rp.Network(plain.layers, plain.input_shape, replace(plain.metadata, dtype="float32"))
+    run = evaluate(data, net=network, objective="closest", norm_order=1)
+    assert 0 < abs(run.example(0).perturbation[2]) < 1e-7
+    [axes] = run.plot_examples().axes
+    assert {label.get_text() for label in axes.get_yticklabels()} <= {"feature 0", "feature 1"}
 
 
 def test_a_run_with_nothing_solved_still_has_a_report(tmp_path):

@@ -39,8 +39,7 @@ def test_rows_counts_and_files_agree_with_the_closed_form(tmp_path):
         "index,label,predicted,status,optimal,distance,distance_lower,proof,reason,seconds"
     )
     assert list(table["status"]) == list(pandas.DataFrame(rp.load_run(tmp_path).rows)["status"])
-    assert table["relu_split_count"].max() > 0
-    assert any(column.startswith("seconds_") for column in table.columns)
+    assert table["seconds_bounds"].notna().sum() == 21
 
     files = {int(path.stem): np.load(path) for path in (tmp_path / "witnesses").iterdir()}
     assert sorted(files) == [i for i, status in enumerate(truth) if status == "adversarial"]
@@ -48,6 +47,16 @@ def test_rows_counts_and_files_agree_with_the_closed_form(tmp_path):
         assert witness.argmax() != data.labels[index]
         assert abs(witness - data.inputs[index]).max() <= RADIUS
         assert np.array_equal(run.example(index).original, data.inputs[index])
+
+
+@pytest.mark.parametrize("strategy", ["auto", "mip"])
+def test_split_counts_are_right_or_absent(strategy):
+    data = points(7)
+    rows = evaluate(data, strategy=strategy, collect_stats=True).rows
+    straddling = 2 * (abs(data.inputs - 0.5) < RADIUS).sum(1)
+    assert straddling.any()
+    for row, count in zip(rows, straddling, strict=True):
+        assert row["relu_split_count"] in ([count] if strategy == "mip" else [count, None])
 
 
 def test_verdicts_depend_on_neither_workers_nor_order():
