@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -52,7 +52,16 @@ def verify_query(
     """
     deadline = deadline_after(time_limit)
     path = None if certificate is None else writable_path(os.fspath(certificate))
+    refuse_to_overwrite(path, [query, network])
     return verify_property(read_property(query), network, Options(**options), deadline, path)
+
+
+def refuse_to_overwrite(output: FilePath | None, inputs: Iterable[Any]) -> None:
+    if output is None or not os.path.isfile(output):
+        return
+    paths = (source for source in inputs if isinstance(source, str | os.PathLike))
+    if any(os.path.exists(path) and os.path.samefile(path, output) for path in paths):
+        raise InputError(f"{output} is one of the inputs; name another file to write to")
 
 
 def verify_property(

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,14 @@ from reluproof.ir.deadline import Deadline
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
 from reluproof.logs import logger
-from reluproof.queries import bind_model, decide, describe, options_for, to_result
+from reluproof.queries import (
+    bind_model,
+    decide,
+    describe,
+    options_for,
+    refuse_to_overwrite,
+    to_result,
+)
 from reluproof.runs.executor import Failure, InlineExecutor, Task, open_executor
 from reluproof.search.options import Options
 from reluproof.search.verifier import Verifier
@@ -60,8 +68,8 @@ def run_suite(
     settings = replace(settings, backend=get_backend(settings.backend))
     if certify and out is None:
         raise InputError("certificates are saved beside the results; pass out= as well")
-    if out is not None and Path(out).exists() and Path(out).samefile(instances):
-        raise InputError(f"{out} is the instance list itself; name another file for the results")
+    listed = (line.locate(name) for line in lines for name in (line.onnx, line.vnnlib))
+    refuse_to_overwrite(out, chain([instances], listed))
     results = Results(None if out is None else writable_path(Path(out)))
     try:
         for outcome in _outcomes(lines, settings, jobs, client):

@@ -50,7 +50,7 @@ class SuiteRun(Readable):
 
     def _summary(self) -> tuple[str, list[Rows]]:
         counts = [(verdict, str(count)) for verdict, count in self.counts.items()]
-        return f"{len(self.rows)} instances in {self.seconds:.1f} s", [counts]
+        return f"{len(self.rows)} instance(s) in {self.seconds:.1f} s", [counts]
 
 
 _DETAILS = [field.name for field in fields(SuiteRow) if field.name != "counterexample"]

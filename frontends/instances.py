@@ -1,5 +1,6 @@
 """VNN-COMP instance lists: a model, a query and a time limit on each line."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class Instance:
         path = self.folder / name.replace("\\", "/")
         # Benchmarks ship their files compressed, and list them without the suffix.
         packed = Path(f"{path}.gz")
-        return packed if not path.exists() and packed.exists() else path
+        return packed if not os.path.exists(path) and os.path.exists(packed) else path
 
 
 def read_instances(path: FilePath) -> list[Instance]:

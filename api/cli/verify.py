@@ -11,7 +11,7 @@ from reluproof.cli.values import OutputFile
 from reluproof.frontends.vnnlib import Property, read_property
 from reluproof.ir.errors import InputError
 from reluproof.logs import logger
-from reluproof.queries import verify_property
+from reluproof.queries import refuse_to_overwrite, verify_property
 
 
 @click.command("verify")
@@ -48,6 +48,8 @@ def command(
     """Decide a VNN-LIB query: sat, unsat, unknown or timed-out."""
     # Harnesses kill the process at the very time limit, so starting and ending come out of it.
     deadline = deadline_after(timeout and max(timeout - 1.0, 0.7 * timeout))
+    for output in result_file, certificate:
+        refuse_to_overwrite(output, [query, *networks, *(n.partition("=")[2] for n in networks)])
     if result_file:
         result_file.write_text("error\n")  # until there is a verdict to replace it
     written = read_property(query)

@@ -31,6 +31,8 @@ class Property:
 
 
 def read_property(path: FilePath) -> Property:
+    if re.search(r"\.(onnx|nnet)(\.gz)?$", str(path), re.IGNORECASE):
+        raise InputError(f"{path}: this is a model, where a VNN-LIB query should be")
     return parse(read_text(path, MAX_QUERY_BYTES), str(path))
 
 

@@ -16,7 +16,8 @@ from support.query_files import query_text, within, write
 from support.small_networks import random_chain
 
 PLAIN = random_chain([2, 3, 2])
-BRANCHING = random_chain([3, 6, 5, 2])
+# With few inputs a proof splits those, and with many it splits ReLUs.
+BRANCHING = [random_chain([3, 6, 5, 2]), random_chain([40, 5, 4, 2])]
 HEADED = [random_chain([2, 2], head=head) for head in ("softmax", "log_softmax", "sigmoid")]
 WORDS = b'( ) [ ] , " 0 -1 1e308 5e-324 1e999 NaN inf null true [] {} 99999999999999999999'.split()
 
@@ -89,21 +90,25 @@ def native_seeds(folder):
 
 def read_certificate(path):
     """The file is a certificate's header alone, since a mutated archive only fails its checksum."""
-    with np.load(path.with_name("seed.cert")) as seed:
-        arrays = {**seed, "header": np.frombuffer(path.read_bytes(), np.uint8)}
+    header = path.read_bytes()
+    network = next((n for n in BRANCHING if n.digest.encode() in header), BRANCHING[0])
+    with np.load(path.with_name(network.digest)) as seed:
+        arrays = {**seed, "header": np.frombuffer(header, np.uint8)}
     np.savez(archive := path.with_suffix(".npz"), **arrays)
-    return rp.check_certificate(archive, BRANCHING)
+    rp.check_certificate(archive, network)
 
 
 def certificate_seeds(folder):
-    """Just above the maximum, so that the proof has to split."""
-    threshold = rp.maximize(BRANCHING, -1, 1, output=0).bound + 1e-3
-    box = [within(-1, 1, index) for index in range(BRANCHING.input_size)]
-    text = query_text(len(box), 2, *box, f"(>= Y_0 {threshold})")
-    path = folder / "seed.cert"
-    rp.verify_query(write(folder / "seed.vnnlib", text), BRANCHING, certificate=path)
-    with np.load(path) as seed:
-        return [seed["header"].tobytes()]
+    seeds = []
+    for network in BRANCHING:
+        just_above = rp.maximize(network, -1, 1, output=0).bound + 1e-2
+        box = [within(-1, 1, index) for index in range(network.input_size)]
+        text = query_text(len(box), 2, *box, f"(>= Y_0 {just_above})")
+        path = folder / network.digest
+        rp.verify_query(write(folder / "seed.vnnlib", text), network, certificate=path)
+        with np.load(path) as seed:
+            seeds.append(seed["header"].tobytes())
+    return seeds
 
 
 TARGETS = {

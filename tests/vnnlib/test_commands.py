@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,7 @@ def test_no_time_is_timed_out_and_not_a_verdict():
         ("typed.vnnlib --network g=m.onnx", "the network 'f', not 'g'"),
         ("typed.vnnlib --network f=m.onnx --network g=m.onnx", "2 are given"),
         ("typed.vnnlib --network m.onnx", "declared as float64, but the model's is float32"),
+        ("m.onnx --network sat.vnnlib", "m.onnx: this is a model"),
         ("absent.vnnlib --network m.onnx", "absent.vnnlib"),
         ("sat.vnnlib --network absent.onnx", "absent.onnx"),
     ],
@@ -157,10 +159,20 @@ def test_an_interrupted_suite_keeps_its_finished_rows():
     assert [row["verdict"] for row in read_rows("results.csv")] == ["sat"]
 
 
-def test_a_suite_never_overwrites_its_list():
+@pytest.mark.parametrize(
+    "command",
+    [
+        "suite list.csv --out list.csv",
+        "suite list.csv --out m.onnx",
+        "verify unsat.vnnlib --network m.onnx --result-file unsat.vnnlib",
+        "verify unsat.vnnlib --network f=m.onnx --certificate m.onnx",
+    ],
+)
+def test_an_input_is_never_overwritten(command):
     write(Path("list.csv"), "m.onnx,sat.vnnlib,9\n")
-    assert run("suite list.csv --out list.csv").exit_code == 2
-    assert Path("list.csv").read_text() == "m.onnx,sat.vnnlib,9\n"
+    target = Path(command.split()[-1])
+    content = target.read_bytes()
+    assert run(command).exit_code == 2 and target.read_bytes() == content
 
 
 def test_the_competition_scripts_run_from_another_folder():
@@ -171,10 +183,11 @@ def test_the_competition_scripts_run_from_another_folder():
     assert Path("the result").read_text().startswith("sat\n((X_0 0.75)")
 
 
-def test_a_sample_of_each_competition_benchmark_loads(shared):
+def test_every_competition_instance_loads(shared):
     lists = sorted(shared.glob("vnncomp/*/instances.csv"))
     assert len(lists) == 7
-    for instance in (read_instances(path)[-1] for path in lists):
-        network = rp.load_network(instance.locate(instance.onnx))
+    load = cache(rp.load_network)
+    for instance in (instance for path in lists for instance in read_instances(path)):
+        network = load(instance.locate(instance.onnx))
         cases = read_query(instance.locate(instance.vnnlib), network).query.cases
         assert cases and all(case.region.is_bounded and len(case.constraints) for case in cases)
