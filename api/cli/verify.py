@@ -47,7 +47,7 @@ def command(
 ) -> None:
     """Decide a VNN-LIB query: sat, unsat, unknown or timed-out."""
     # Harnesses kill the process at the very time limit, so starting and ending come out of it.
-    deadline = deadline_after(timeout and max(timeout - 1.0, 0.7 * timeout))
+    deadline = deadline_after(timeout and max(timeout - 1.0, timeout / 2))
     for output in result_file, certificate:
         refuse_to_overwrite(output, [query, *networks, *(n.partition("=")[2] for n in networks)])
     if result_file:
