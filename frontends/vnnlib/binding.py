@@ -6,14 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from reluproof.frontends.limits import FilePath
 from reluproof.frontends.vnnlib.batch import whole_batch
 from reluproof.frontends.vnnlib.cases import to_query
 from reluproof.frontends.vnnlib.declarations import Declarations
 from reluproof.frontends.vnnlib.formula import rewrite
 from reluproof.frontends.vnnlib.heads import DroppedHead
 from reluproof.frontends.vnnlib.labels import label_values, on_scores
-from reluproof.frontends.vnnlib.parser import Property, read_property
+from reluproof.frontends.vnnlib.parser import Property
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError, UnsupportedError
 from reluproof.ir.metadata import Tensor
@@ -42,10 +41,6 @@ class BoundQuery:
     def to_search(self) -> Query:
         """`query`, widened to cover its numbers as a declared float type would round them."""
         return _widened(self.query, self.float_type) if self.float_type else self.query
-
-
-def read_query(path: FilePath, network: Network) -> BoundQuery:
-    return bind(read_property(path), network)
 
 
 def bind(written: Property, network: Network) -> BoundQuery:

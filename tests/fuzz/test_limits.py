@@ -18,9 +18,9 @@ UNDER_A_CAP = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 import reluproof as rp
-from reluproof.frontends.vnnlib import read_query
+from reluproof.frontends.vnnlib import bind, read_property
 network = rp.load_network("model.onnx")
-readers = {"query": lambda path: read_query(path, network), "model": rp.load_network}
+readers = {"query": lambda path: bind(read_property(path), network), "model": rp.load_network}
 for path in sys.argv[1:]:
     try:
         readers.get(path.partition("-")[0], rp.load_dataset)(path)

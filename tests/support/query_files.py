@@ -5,6 +5,12 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from reluproof.frontends.vnnlib import bind, read_property
+
+
+def read_query(path, network):
+    return bind(read_property(path), network)
+
 
 def query_text(inputs, outputs, *assertions):
     declarations = [f"(declare-const X_{i} Real)" for i in range(inputs)]

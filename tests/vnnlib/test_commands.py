@@ -14,8 +14,7 @@ from click.testing import CliRunner
 import reluproof as rp
 from reluproof.cli import main
 from reluproof.frontends.instances import read_instances
-from reluproof.frontends.vnnlib import read_query
-from support.query_files import query_text, run_model, save_chain, within, write
+from support.query_files import query_text, read_query, run_model, save_chain, within, write
 
 SCRIPTS = Path(__file__).parents[2] / "examples" / "vnncomp"
 TYPED = """(vnnlib-version <2.0>)

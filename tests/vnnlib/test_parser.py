@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reluproof as rp
-from reluproof.frontends.vnnlib import bind, read_property, read_query
+from reluproof.frontends.vnnlib import bind, read_property
 from reluproof.frontends.vnnlib.parser import parse
-from support.query_files import query_text, within
+from support.query_files import query_text, read_query, within
 from support.small_networks import random_chain
 
 NETWORK = random_chain([2, 3, 2])
