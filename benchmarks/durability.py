@@ -97,13 +97,14 @@ def kills(data: Path, scratch: Path) -> Outcome:
     arguments, chance = (*wk17a(data), "--epsilon", RADIUS, "--out"), random.Random(0)
     timed(*arguments, scratch / "clean")
     folder, orphans, landed, progress = scratch / "killed", 0, 0, []
+    step = len(verdicts(scratch / "clean")) // 50
     for number in range(20):
         before, process = stored_rows(folder), start(*arguments, folder)
         if number % 4 == 0:
             time.sleep(chance.uniform(0, 2))
         else:
-            while stored_rows(folder) < before + 200 and process.poll() is None:
-                time.sleep(0.02)
+            while stored_rows(folder) < before + step and process.poll() is None:
+                time.sleep(0.05)
             time.sleep(chance.uniform(0, 0.1))
         workers = [] if process.poll() is not None else psutil.Process(process.pid).children()
         process.kill()

@@ -11,17 +11,10 @@ from reluproof.cli import options
 from reluproof.cli.values import Several, parse_number
 from reluproof.cores import available_cores, job_count
 from reluproof.ir.errors import InputError
+from reluproof.runs.plan import RERUN_RULES
 
 if TYPE_CHECKING:
     from reluproof.runs.run import Run
-
-_RERUN_RULES = (
-    "never",
-    "always",
-    "resolve_ambiguous_cases",
-    "refine_insecure_cases",
-    "retarget_infeasible_cases",
-)
 
 
 @click.command("evaluate")
@@ -33,7 +26,7 @@ _RERUN_RULES = (
 @click.option("--out", type=Path, metavar="DIR", help="Keep the run here, or resume it.")
 @click.option(
     "--rerun",
-    type=click.Choice(_RERUN_RULES),
+    type=click.Choice(list(RERUN_RULES)),
     default="never",
     show_default=True,
     help="Which finished rows of DIR to do again.",
