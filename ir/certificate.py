@@ -16,8 +16,10 @@ class Multipliers:
     """Lagrange multipliers for a batch of lower bounds, one per row of each array.
 
     Row k bounds `outputs[k] @ y` from below, with `neurons[k]` on the definitions of the unstable
-    pre-activations z. The quadratic bound adds `curvature @ (z - z(anchor))**2` over the first
-    layer of them, and pays for it with `convexifier @ (t - anchor)**2` over the inputs t.
+    pre-activations z. The quadratic bound adds `curvature @ (z - z(anchor))**2` and pays for
+    it with `convexifier @ (x - anchor)**2`. There x is the free inputs, then each ReLU's distance
+    from its chord's slope for all but the last layer, each scaled to [-1, 1]; and `neurons` is
+    what is added to the multipliers that those slopes give.
     """
 
     outputs: Array

@@ -37,7 +37,7 @@ class UnitBox:
 
 @dataclass(frozen=True, eq=False)
 class Reduced:
-    """`[z; outputs] = matrix @ [t; relu(z)] + offset`, each row to within its `error`.
+    """`[z; outputs] = [matrix; rows] @ [t; relu(z)] + offset`, each to within its `error`.
 
     z holds the unstable neurons in the order of their layers, so a row reads only earlier ones.
     Each is divided by `scale`, a power of two that brings its bounds near 1. `error` also covers
@@ -45,7 +45,8 @@ class Reduced:
     """
 
     box: UnitBox
-    matrix: Array  # (neurons + outputs, inputs + neurons)
+    matrix: Array  # (neurons, width), but for the columns of the last layer, which none reads
+    rows: Array  # (outputs, width)
     offset: Array
     error: Array
     lower: Array  # (neurons,)
@@ -64,7 +65,15 @@ class Reduced:
 
     @property
     def outputs(self) -> int:
-        return len(self.offset) - self.neurons
+        return len(self.rows)
+
+    @property
+    def width(self) -> int:
+        return self.inputs + self.neurons
+
+    @property
+    def size(self) -> int:
+        return self.matrix.size + self.rows.size
 
     @cached_property
     def stages(self) -> list[slice]:
@@ -73,66 +82,64 @@ class Reduced:
         return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
 
     @cached_property
-    def single(self) -> Array:
-        """The matrix in float32, for heuristics."""
-        return self.matrix.astype(np.float32)
+    def single(self) -> tuple[Array, Array]:
+        """`matrix` and `rows` in float32, for heuristics."""
+        return self.matrix.astype(np.float32), self.rows.astype(np.float32)
 
     @cached_property
     def output_reach(self) -> Array:
         """How far from its offset each output can be; never zero."""
-        sizes = np.concatenate([np.ones(self.inputs), np.maximum(self.upper, 0)])
-        reach = np.abs(self.matrix[self.neurons :]) @ sizes
+        reach = np.abs(self.rows) @ np.append(np.ones(self.inputs), np.maximum(self.upper, 0))
         return np.where(reach > 0, reach, 1.0)
 
     def __call__(self, t: Array) -> tuple[Array, Array]:
         """z and the outputs at each row of t, in its precision."""
-        matrix = self.single if t.dtype == np.float32 else self.matrix
-        values = np.empty((len(t), matrix.shape[1]), t.dtype)
+        matrix, rows = self.single if t.dtype == np.float32 else (self.matrix, self.rows)
+        values = np.empty((len(t), self.width), t.dtype)
         values[:, : self.inputs] = t
         z = np.empty((len(t), self.neurons), t.dtype)
         for stage in self.stages:
             known = self.inputs + stage.start
             z[:, stage] = values[:, :known] @ matrix[stage, :known].T + self.offset[stage]
             values[:, known : self.inputs + stage.stop] = np.maximum(z[:, stage], 0)
-        return z, values @ matrix[self.neurons :].T + self.offset[self.neurons :]
+        return z, values @ rows.T + self.offset[self.neurons :]
+
+    def coefficients(self, on_neurons: Array, on_outputs: Array) -> Array:
+        """What weighted sums of the definitions of z and the outputs put on [t; relu(z)]."""
+        total = np.asarray(on_outputs, float) @ self.rows
+        total[:, : self.matrix.shape[1]] += np.asarray(on_neurons, float) @ self.matrix
+        return total
 
     @cached_property
     def as_network(self) -> Network:
         """The same map from t to the outputs, but for the errors."""
-        blocks = [*self.stages, slice(self.neurons, None)]
         columns = [slice(0, self.inputs)]
         columns += [slice(self.inputs + s.start, self.inputs + s.stop) for s in self.stages]
+        blocks = [(self.matrix[stage], self.offset[stage]) for stage in self.stages]
         layers = []
-        for index, rows in enumerate(blocks):
-            parts = enumerate(self.matrix[rows, read] for read in columns[: index + 1])
+        for index, (block, bias) in enumerate([*blocks, (self.rows, self.offset[self.neurons :])]):
+            parts = enumerate(block[:, read] for read in columns[: index + 1])
             terms = tuple(Term(source, Dense(part)) for source, part in parts if part.any())
-            layers.append(Layer(terms, self.offset[rows], relu=index < len(self.stages)))
+            layers.append(Layer(terms, bias, relu=index < len(self.stages)))
         return Network(tuple(layers), (self.inputs,))
 
-    def part(self, neurons: Array, rows: Array, signs: Array | float = 1.0) -> Reduced:
-        """Keep `neurons`, with `signs * rows` as the outputs. Nothing kept may read the rest."""
-        kept = np.concatenate([neurons, rows])
-        columns = np.concatenate([np.arange(self.inputs), self.inputs + neurons])
-        factors = np.ones(len(kept))
-        factors[len(neurons) :] = signs
-        return Reduced(
-            self.box,
-            self.matrix[kept][:, columns] * factors[:, None],
-            self.offset[kept] * factors,
-            self.error[kept] * np.abs(factors),
-            self.lower[neurons],
-            self.upper[neurons],
-            self.scale[neurons],
-            self.layer[neurons],
-            self.position[neurons],
-        )
-
-    def needed_by(self, rows: Array) -> Array:
-        """The neurons that `rows` read, directly or not."""
-        needed = self.matrix[rows, self.inputs :].any(0)
+    def part(self, outputs: Array, signs: Array | float = 1.0) -> Reduced:
+        """Only `signs * outputs`, and the neurons that those read, directly or not."""
+        needed = self.rows[outputs, self.inputs :].any(0)
         for stage in reversed(self.stages):
-            needed |= self.matrix[stage, self.inputs :][needed[stage]].any(0)
-        return np.flatnonzero(needed)
+            reads = self.matrix[stage, self.inputs : self.inputs + stage.start]
+            needed[: stage.start] |= reads[needed[stage]].any(0)
+        neurons = np.flatnonzero(needed)
+        matrix, rows = self.matrix, self.rows[outputs] * np.reshape(signs, (-1, 1))
+        if len(neurons) < self.neurons:
+            columns = np.append(np.arange(self.inputs), self.inputs + neurons)
+            last = np.count_nonzero(self.layer[neurons] == self.layer[neurons].max(initial=0))
+            matrix = matrix[neurons].take(columns[: len(columns) - last], axis=1)
+            rows = rows.take(columns, axis=1)
+        offset = np.append(self.offset[neurons], self.offset[self.neurons + outputs] * signs)
+        error = self.error[np.append(neurons, self.neurons + outputs)]
+        parts = self.lower, self.upper, self.scale, self.layer, self.position
+        return Reduced(self.box, matrix, rows, offset, error, *(part[neurons] for part in parts))
 
     def __repr__(self) -> str:
         sizes = " + ".join(str(stage.stop - stage.start) for stage in self.stages) or "0"

@@ -38,6 +38,18 @@ def initial_slopes(lower: Array, upper: Array) -> Array:
     return ((lower < 0) & (upper > -lower)).astype(F32)
 
 
+def stepped_weights(weights: Array, outputs: Array, reach: Array, rate: float) -> Array:
+    """Exponentiated ascent on columns of weights, in units where all outputs have one reach."""
+    shares, outputs = weights * reach, outputs / reach
+    total = shares.sum(0)
+    outputs -= (shares * outputs).sum(0) / total
+    outputs *= shares > 0
+    spread = np.sqrt((shares * outputs**2).sum(0) / total) + _TINY
+    shares *= np.exp(F32(rate) * np.clip(outputs / spread, -3, 3))
+    np.maximum(shares, 1e-4 * total * (shares > 0), out=shares)
+    return (shares * (total / shares.sum(0)) / reach).astype(F32)
+
+
 def _columns(rows: Array) -> Array:
     return np.ascontiguousarray(rows.T, F32)
 
@@ -61,23 +73,24 @@ class Ascent:
         self.on_rows[reduced.neurons :] = weights.T
         self.weights = self.on_rows[reduced.neurons :]
         self.combines = bool((np.count_nonzero(weights, axis=1) > 1).any())
-        self.values = np.zeros((reduced.matrix.shape[1], count), F32)  # [t; relu(z)]
+        self.values = np.zeros((reduced.width, count), F32)  # [t; relu(z)]
         self.nu, self.z, self.slope = (np.zeros_like(self.theta) for _ in range(3))
         self.offset = reduced.offset.astype(F32)[:, None]
         self.reach = reduced.output_reach.astype(F32)[:, None]
         # Where the weights never change, only their product with the matrix is needed.
-        self.objective = reduced.single[reduced.neurons :].T @ self.weights
+        self.objective = reduced.single[1].T @ self.weights
 
     def backward(self) -> Array:
         """Set the multipliers from the parameters; returns the slopes on the inputs."""
-        reduced, matrix = self.reduced, self.reduced.single
+        reduced, matrix = self.reduced, self.reduced.single[0]
         inputs, neurons = reduced.inputs, reduced.neurons
         floor, self.shift = self.theta * self.unstable + self.active, self.theta * self.side
         for stage in reversed(reduced.stages):
             columns, later = slice(inputs + stage.start, inputs + stage.stop), slice(stage.stop, neurons)
             nu = self.nu[stage]
-            np.matmul(matrix[later, columns].T, self.on_rows[later], out=nu)
-            nu += self.objective[columns]
+            nu[:] = self.objective[columns]
+            if stage.stop < neurons:
+                nu += matrix[later, columns].T @ self.on_rows[later]
             self.slope[stage] = np.where(nu > 0, floor[stage], self.chord[stage])
             np.subtract(nu * self.slope[stage], self.shift[stage], out=self.on_rows[stage])
         slopes = matrix[:neurons, :inputs].T @ self.on_rows[:neurons]
@@ -95,7 +108,7 @@ class Ascent:
 
     def forward(self) -> Array:
         """Run the relaxed network on the inputs; returns the value of the Lagrangian."""
-        reduced, matrix = self.reduced, self.reduced.single
+        reduced, matrix = self.reduced, self.reduced.single[0]
         lift = self.intercept * (self.nu <= 0)
         for stage in reduced.stages:
             known, z = reduced.inputs + stage.start, self.z[stage]
@@ -107,17 +120,9 @@ class Ascent:
         return value - np.einsum("ij,ij->j", self.shift, self.z)
 
     def step_weights(self, rate: float) -> None:
-        """Exponentiated ascent, in units where every output has the same reach."""
-        rows = self.reduced.single[self.reduced.neurons :]
-        outputs = (rows @ self.values + self.offset[self.reduced.neurons :]) / self.reach
-        shares = self.weights * self.reach
-        total = shares.sum(0)
-        outputs -= (shares * outputs).sum(0) / total
-        outputs *= shares > 0
-        spread = np.sqrt((shares * outputs**2).sum(0) / total) + _TINY
-        shares *= np.exp(F32(rate) * np.clip(outputs / spread, -3, 3))
-        np.maximum(shares, 1e-4 * total * (shares > 0), out=shares)
-        self.weights[:] = shares * (total / shares.sum(0)) / self.reach
+        rows = self.reduced.single[1]
+        outputs = rows @ self.values + self.offset[self.reduced.neurons :]
+        self.weights[:] = stepped_weights(self.weights, outputs, self.reach, rate)
         np.matmul(rows.T, self.weights, out=self.objective)
 
     def parameter_units(self) -> tuple[Array, Array]:

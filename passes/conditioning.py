@@ -14,11 +14,11 @@ _SAMPLES = 32
 def sensitivity(reduced: Reduced) -> Array:
     """The most that each output can move when every variable is off by one unit."""
     magnitudes, inputs = np.abs(reduced.matrix), reduced.inputs
-    moves = np.ones(magnitudes.shape[1])
+    moves = np.ones(reduced.width)
     for stage in reduced.stages:
         known = inputs + stage.start
         moves[known : inputs + stage.stop] += magnitudes[stage, :known] @ moves[:known]
-    return magnitudes[reduced.neurons :] @ moves
+    return np.abs(reduced.rows) @ moves
 
 
 def well_conditioned(reduced: Reduced) -> Array:

@@ -11,6 +11,8 @@ from reluproof.ir.arrays import Array
 from reluproof.ir.certificate import Multipliers
 from reluproof.ir.reduced import Reduced
 from reluproof.passes.boxes import minimise_in_ball
+from reluproof.passes.convexity import dominates
+from reluproof.passes.lifting import Lifted
 from reluproof.passes.rounding import allowance
 
 
@@ -18,13 +20,10 @@ def dual_bound(reduced: Reduced, multipliers: Multipliers, lower: Array, upper: 
     """A lower bound for each row of `multipliers`, given neuron bounds for each or for all."""
     on_rows = np.hstack([multipliers.neurons, multipliers.outputs], dtype=np.float64)
     lam = on_rows[:, : reduced.neurons]
-    slopes, nu = np.hsplit(on_rows @ reduced.matrix, [reduced.inputs])
+    slopes, nu = np.hsplit(reduced.coefficients(lam, multipliers.outputs), [reduced.inputs])
     bound = on_rows @ reduced.offset - np.abs(on_rows) @ reduced.error
-    if multipliers.curvature is None:
-        ends = (nu * np.maximum(z, 0) - lam * z for z in (lower, np.clip(0, lower, upper), upper))
-        bound += np.minimum.reduce(list(ends)).sum(1) + _input_minimum(reduced, slopes)
-    else:
-        bound += _quadratic_terms(reduced, multipliers, slopes, nu, lam, lower, upper)
+    ends = (nu * np.maximum(z, 0) - lam * z for z in (lower, np.clip(0, lower, upper), upper))
+    bound += np.minimum.reduce(list(ends)).sum(1) + _input_minimum(reduced, slopes)
     return np.where(np.isfinite(bound), bound, -np.inf)
 
 
@@ -35,24 +34,22 @@ def _input_minimum(reduced: Reduced, slopes: Array) -> Array:
     return value
 
 
-def _quadratic_terms(
-    reduced: Reduced,
-    multipliers: Multipliers,
-    slopes: Array,
-    nu: Array,
-    lam: Array,
-    lower: Array,
-    upper: Array,
-) -> Array:
-    """Add q (z - z0)^2 to each neuron and subtract mu (t - t0)^2 from each input.
+def quadratic_bound(lifted: Lifted, multipliers: Multipliers, lower: Array, upper: Array) -> Array:
+    """Also add q (z - z0)^2 to each neuron, and subtract mu (x - x0)^2 from each lifted input.
 
     That can only lower the sum if diag(mu) - A' diag(q) A is positive semidefinite.
     """
-    first = reduced.stages[0]
-    rows = reduced.matrix[first, : reduced.inputs]
-    mu, t0 = np.asarray(multipliers.convexifier, float), np.asarray(multipliers.anchor, float)
-    q, z0 = np.zeros_like(lam), np.zeros_like(lam)
-    q[:, first], z0[:, first] = multipliers.curvature, t0 @ rows.T + reduced.offset[first]
+    inputs, neurons = lifted.reduced.inputs, lifted.reduced.neurons
+    weights, lam, q, mu, x0 = (np.array(part, float) for part in vars(multipliers).values())
+    on_rows, rows = np.hstack([lam, weights]), lifted.matrix[:neurons]
+    # On [-1, 1], -mu (x - x0)^2 is at least 2 mu x0 x - mu (1 + x0^2).
+    on_inputs, on_residuals = np.hsplit(on_rows @ lifted.matrix + 2 * mu * x0, [inputs])
+    bound = on_rows @ lifted.offset - np.abs(on_rows) @ lifted.error - (mu * (1 + x0**2)).sum(1)
+    bound -= np.abs(on_inputs).sum(1) + on_residuals.sum(1)
+    ties = on_residuals / lifted.half  # a residual x is (relu(z) - slope z) / half - 1
+    nu = np.hstack([ties, weights @ lifted.last])
+    lam[:, : len(lifted.slope)] += ties * lifted.slope
+    z0 = x0 @ rows.T + lifted.offset[:neurons]
 
     def piece(slope: Array, start: Array, stop: Array) -> Array:
         # A convex function lies above its tangent, wherever the tangent is taken.
@@ -65,23 +62,10 @@ def _quadratic_terms(
     kink = np.clip(0, lower, upper)
     inactive = np.where(lower <= 0, piece(-lam, lower, kink), np.inf)
     active = np.where(upper >= 0, piece(nu - lam, kink, upper), np.inf)
-    inputs = -mu * (1 + t0**2) - np.abs(slopes + 2 * mu * t0)
+    bound += np.minimum(inactive, active).sum(1)
     reach = 1 + np.abs(z0)
-    drift = (2 + np.abs(t0).max(1, keepdims=True)) * reduced.error[: reduced.neurons]
-    size = (q * reach**2).sum(1) + (mu * (1 + np.abs(t0)) ** 2).sum(1)
-    value = np.minimum(inactive, active).sum(1) + inputs.sum(1) - 2 * (q * reach * drift).sum(1)
-    convex = [_dominates(*pair, rows) for pair in zip(mu, q[:, first], strict=True)]
-    return np.where(convex, value - allowance(sum(reduced.matrix.shape)) * size, -np.inf)
-
-
-def _dominates(mu: Array, q: Array, rows: Array) -> bool:
-    """Whether diag(mu) - rows' diag(q) rows is positive semidefinite, rounding included."""
-    if not ((mu > 0).all() and (q >= 0).all()):
-        return False
-    factor = np.sqrt(q[q > 0, None]) * rows[q > 0] / np.sqrt(mu)
-    gram = factor @ factor.T
-    shift = allowance(sum(factor.shape)) * (gram.trace() + len(gram))
-    try:
-        return bool(np.isfinite(np.linalg.cholesky((1 - shift) * np.eye(len(gram)) - gram)).all())
-    except np.linalg.LinAlgError:
-        return False
+    drift = (2 + np.abs(x0).max(1, keepdims=True, initial=0)) * lifted.error[:neurons]
+    size = (q * reach**2).sum(1) + (mu * (1 + np.abs(x0)) ** 2).sum(1) + np.abs(ties) @ lifted.half
+    bound -= 2 * (q * reach * drift).sum(1) + allowance(sum(lifted.matrix.shape)) * size + allowance(0) * np.abs(ties).sum(1)
+    convex = [dominates(*pair, rows) for pair in zip(mu, q, strict=True)]
+    return np.where(np.array(convex, bool) & np.isfinite(bound), bound, -np.inf)

@@ -39,7 +39,7 @@ class Deviation(NamedTuple):
         from scipy.sparse import csr_array
 
         box, scale = reduced.box, np.broadcast_to(distance.scale, distance.center.shape)
-        shape = len(scale), reduced.matrix.shape[1]
+        shape = len(scale), reduced.width
         matrix = csr_array((box.radius / scale[box.free], (box.free, np.arange(len(box)))), shape)
         return cls.of(matrix, (box.center - distance.center) / scale, distance.order)
 
@@ -49,14 +49,14 @@ class Deviation(NamedTuple):
 
         rows, scale = reduced.neurons + outputs, np.broadcast_to(distance.scale, outputs.shape)
         offset = (reduced.offset[rows] - distance.center) / scale
-        return cls.of(csr_array(reduced.matrix[rows] / scale[:, None]), offset, distance.order)
+        return cls.of(csr_array(reduced.rows[outputs] / scale[:, None]), offset, distance.order)
 
     @classmethod
     def of_ball(cls, reduced: Reduced, ball: Ball) -> Deviation:
         from scipy.sparse import diags_array
 
         factors = 1 / np.broadcast_to(ball.distance.scale, reduced.inputs)
-        matrix = diags_array(factors, shape=(reduced.inputs, reduced.matrix.shape[1])).tocsr()
+        matrix = diags_array(factors, shape=(reduced.inputs, reduced.width)).tocsr()
         return cls.of(matrix, -ball.distance.center * factors, ball.distance.order)
 
     @classmethod
@@ -222,14 +222,14 @@ def lower_to_mip(
     violation = build.columns("violation", 1, -extent, extent)
 
     offset, error = reduced.offset[:neurons], reduced.error[:neurons]
-    build.rows(neurons, offset - error, offset + error, -reduced.matrix[:neurons], (z, 1.0))
+    build.rows(neurons, offset - error, offset + error, -reduced.matrix, (z, 1.0))
     terms, integer = [(violation, -share)], a
     if choice is not None and choice.any():
         chosen = build.columns("case", choice.max() + 1, 0, 1)
         leeway = (1 + np.abs(limit) + share * extent) * (share > 0)
         terms.append((chosen[np.append(choice, 0 * sides)], leeway))
         limit, integer = limit + leeway, np.append(a, chosen)
-    build.rows(len(rows), -np.inf, limit, reduced.matrix[rows] / units[:, None], *terms)
+    build.rows(len(rows), -np.inf, limit, reduced.rows[outputs] / units[:, None], *terms)
     if len(integer) > len(a):
         build.entries.append((np.full(len(chosen), build.height), chosen, np.ones(len(chosen))))
         build.rows(1, 1, 1, None)

@@ -20,11 +20,14 @@ from reluproof.ir.reduced import Reduced
 from reluproof.ir.stats import Stats
 from reluproof.passes.ascent import F32, Ascent, initial_slopes
 from reluproof.passes.conditioning import sensitivity, well_conditioned
-from reluproof.passes.duality import dual_bound
+from reluproof.passes.duality import dual_bound, quadratic_bound
+from reluproof.passes.lifting import lift
 from reluproof.passes.lowering import lower_to_mip
-from reluproof.passes.quadratic import QuadraticAscent
+from reluproof.passes.quadratic import RANK, QuadraticAscent
 
+import os
 SECONDS_PER_SOLVE = 20.0
+_SLOPE_STEPS, _QUADRATIC_STEPS = int(os.environ.get("SS",8)), int(os.environ.get("QS",24))
 _SOLVER_TOLERANCE = 2e-9  # per scaled variable, taken off every bound that a MIP solver gives
 
 # Some outputs, their bounds, and the multipliers that prove them; None on a solver's word.
@@ -42,23 +45,33 @@ class Refiners:
     until_stable: bool = False  # a bound of zero is as good as any above it
     stats: Stats = field(default_factory=Stats)
     map: Callable[..., Iterable[Any]] = map
+    products: float = np.inf  # the most work that an ascent may take on one layer
 
     def slopes(self, reduced: Reduced, sides: int) -> Iterable[Refinement]:
         def refine(outputs: Array) -> Refinement:
-            part, arguments = _ascent_arguments(reduced, outputs)
-            estimate = Ascent(part, *arguments).run(12, 0.4, self.deadline, np.inf)
-            return _evaluated(part, outputs, estimate.multipliers)
+            ascent = Ascent(reduced, *_start(reduced, outputs))
+            found = ascent.run(_SLOPE_STEPS, 0.4, self.deadline, self._goal).multipliers
+            return outputs, dual_bound(reduced, found, reduced.lower, reduced.upper), found
 
         return self.map(refine, _batches(reduced.outputs - sides, 128))
 
     def quadratic(self, reduced: Reduced, sides: int) -> Iterable[Refinement]:
         def refine(outputs: Array) -> Refinement:
-            part, arguments = _ascent_arguments(reduced, outputs)
-            ascent = QuadraticAscent(part, *arguments)
-            estimate = ascent.run(30, 0.4, self.deadline)
-            return _evaluated(part, outputs, ascent.convexified(estimate, np.arange(len(outputs))))
+            ascent = QuadraticAscent(lifted, *_start(reduced, outputs))
+            ascent.run(_QUADRATIC_STEPS, 0.4, self.deadline)
+            found = ascent.multipliers(np.arange(len(outputs)))
+            return outputs, quadratic_bound(lifted, found, reduced.lower, reduced.upper), found
 
-        return self.map(refine, _batches(reduced.outputs - sides, 16))
+        lifted = lift(reduced)
+        return self.map(refine, _batches(reduced.outputs - sides, 12))
+
+    @property
+    def _goal(self) -> float:
+        return 0.0 if self.until_stable else np.inf
+
+    def affords(self, step: str, reduced: Reduced, bounds: int) -> bool:
+        passes = {"slopes": _SLOPE_STEPS, "quadratic": _QUADRATIC_STEPS * RANK}.get(step, 0)
+        return passes * bounds * reduced.matrix.size <= self.products
 
     def lp(self, reduced: Reduced, sides: int) -> Iterable[Refinement]:
         """Recomputed from the duals, so that no solver tolerance can make a bound wrong."""
@@ -73,14 +86,13 @@ class Refiners:
                 found = encoding.multipliers(solution.duals * reduced.output_reach[output])
                 found.outputs[0, output] = 1
                 bound = dual_bound(reduced, found, reduced.lower, reduced.upper)
-                yield np.array([output]), bound, replace(found, outputs=np.ones((1, 1)))
+                yield np.array([output]), bound, found
 
     def mip(self, reduced: Reduced, sides: int) -> Iterable[Refinement]:
         backend, count = get_backend(self.backend), reduced.outputs - sides
         margins = _SOLVER_TOLERANCE * sensitivity(reduced)
         for output in np.flatnonzero(well_conditioned(reduced)[:count]):
-            rows = reduced.neurons + np.append(output, count + np.arange(sides))
-            part = reduced.part(reduced.needed_by(rows), rows)
+            part = reduced.part(np.append(output, count + np.arange(sides)))
             if not part.neurons:
                 continue
             encoding = lower_to_mip(part, sides=1 + np.arange(sides))
@@ -92,7 +104,7 @@ class Refiners:
             if solution.point is not None:
                 # A bound is void if the solver's own point refutes it, or is no true point.
                 value = part(encoding.inputs(solution.point)[None])[1][0, 0]
-                claimed = solution.point[: part.matrix.shape[1]] @ part.matrix[part.neurons]
+                claimed = solution.point[: part.width] @ part.rows[0]
                 if value < bound or abs(value - claimed - constant) > 1e-5 * unit:
                     continue
             if np.isfinite(bound):
@@ -120,19 +132,13 @@ def _batches(count: int, size: int) -> list[Array]:
     return np.array_split(np.arange(count), -(-count // size))
 
 
-def _ascent_arguments(reduced: Reduced, outputs: Array) -> tuple[Reduced, tuple[Any, ...]]:
-    part = reduced.part(np.arange(reduced.neurons), reduced.neurons + outputs)
-    slopes = initial_slopes(part.lower, part.upper)
-    return part, (part.lower, part.upper, slopes, np.eye(len(outputs), dtype=F32))
-
-
-def _evaluated(part: Reduced, outputs: Array, found: Multipliers) -> Refinement:
-    bounds = dual_bound(part, found, part.lower, part.upper)
-    return outputs, bounds, replace(found, outputs=np.ones((len(outputs), 1), F32))
+def _start(reduced: Reduced, outputs: Array) -> tuple[Array, Array, Array, Array]:
+    weights = (outputs[:, None] == np.arange(reduced.outputs)).astype(F32)
+    return reduced.lower, reduced.upper, initial_slopes(reduced.lower, reduced.upper), weights
 
 
 def _minimising(program: Program, reduced: Reduced, output: int) -> Program:
     cost = np.zeros_like(program.cost)
-    row = reduced.matrix[reduced.neurons + output]
+    row = reduced.rows[output]
     cost[: len(row)] = row / reduced.output_reach[output]
     return replace(program, cost=cost)

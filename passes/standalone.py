@@ -162,7 +162,7 @@ class LowerToMIP:
             raise InputError(f"weights must hold one number for each of {reduced.outputs} outputs")
         encoding = lower_to_mip(reduced)
         cost = np.zeros_like(encoding.program.cost)
-        cost[: reduced.matrix.shape[1]] = weights @ reduced.matrix[reduced.neurons :]
+        cost[: reduced.width] = weights @ reduced.rows
         offset = float(weights @ reduced.offset[reduced.neurons :])
         program = replace(encoding.program, cost=cost, offset=offset)
         return replace(analysis, program=encoding.named(program))

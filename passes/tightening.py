@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from reluproof.ir.arrays import Array
-from reluproof.ir.certificate import Lemmas, Neurons
+from reluproof.ir.certificate import Lemmas, Multipliers, Neurons
 from reluproof.ir.deadline import OutOfTime
 from reluproof.ir.network import Network
 from reluproof.ir.reduced import Reduced
@@ -43,7 +43,7 @@ class Tightening:
     propagation: Propagation
     refiners: Refiners
     side_layer: int | None = None  # a layer whose outputs are at most zero on the region
-    lemmas: list[Lemmas] = field(default_factory=list)
+    lemmas: list[Lemmas] | None = None  # filled if given
     algorithms: list[str] = field(default_factory=list)  # the strongest that ran, by layer
     seconds: list[float] = field(default_factory=list)
     solver_word: bool = False
@@ -79,9 +79,11 @@ class Tightening:
             self.refiners.deadline.check()
             reduced = reduce(self.propagation, [(index, positions), *self._side_rows(index)])
             for step in steps:
-                self.algorithms[-1] = step
                 side = (sides[1] > sides[0]).astype(int)  # the one nearer to zero goes first
                 rows = np.flatnonzero((sides < 0).all(0) | exhaustive)
+                if not self.refiners.affords(step, reduced, 2 * len(rows)):
+                    break
+                self.algorithms[-1] = step
                 self._bound(step, reduced, index, positions, sides, rows, side[rows])
                 settled = ~((sides < 0).all(0) | exhaustive)[rows]
                 if step in _SOLVER_STEPS:
@@ -114,23 +116,31 @@ class Tightening:
         extra = np.arange(len(positions), reduced.outputs)
         if not (len(extra) or (reduced.box.balls and step in _SOLVER_STEPS)):
             # An affine function of the inputs already has its exact range.
-            nonlinear = reduced.matrix[reduced.neurons + rows, reduced.inputs :].any(1)
+            nonlinear = reduced.rows[rows, reduced.inputs :].any(1)
+            if step == "lp":
+                self.refiners.stats.bound_request_count += int((~nonlinear).sum())
+                self.refiners.stats.bound_interval_cutoff_count += int((~nonlinear).sum())
             rows, side = rows[nonlinear], side[nonlinear]
-        if not len(rows) or not (reduced.neurons or step == "lp"):
-            return
         signs = np.append(1.0 - 2 * side, np.ones(len(extra)))
-        outputs = reduced.neurons + np.append(rows, extra)
-        part = reduced.part(np.arange(reduced.neurons), outputs, signs)
-        neurons = Neurons(reduced.layer, reduced.position, reduced.scale)
-        for which, bounds, multipliers in getattr(self.refiners, step)(part, len(extra)):
-            better = bounds > sides[side[which], rows[which]]
-            which = which[better]
-            sides[side[which], rows[which]] = bounds[better]
-            if multipliers is None:
-                self.solver_word |= bool(better.any())
-            elif better.any():
-                signed = replace(multipliers[better], outputs=signs[which, None])
-                self.lemmas.append(Lemmas(index, positions[rows[which]], neurons, signed))
+        part = reduced.part(np.append(rows, extra), signs)
+        if not len(rows) or not (part.neurons or step == "lp"):
+            return
+        proofs = []
+        try:
+            for which, bounds, found in getattr(self.refiners, step)(part, len(extra)):
+                better = bounds > sides[side[which], rows[which]]
+                which = which[better]
+                sides[side[which], rows[which]] = bounds[better]
+                if found is None:
+                    self.solver_word |= bool(better.any())
+                elif better.any() and self.lemmas is not None:
+                    proofs.append((which, replace(found[better], outputs=signs[which, None])))
+        finally:
+            if proofs and self.lemmas is not None:
+                neurons = Neurons(part.layer, part.position, part.scale)
+                proved = rows[np.concatenate([which for which, _ in proofs])]
+                found = Multipliers.joined([found for _, found in proofs])
+                self.lemmas.append(Lemmas(index, positions[proved], neurons, found))
 
     def _count_skipped(self, enclosure: Enclosure, refined: Array, solver_wanted: bool) -> None:
         stats = self.refiners.stats
@@ -158,7 +168,7 @@ def _is_constant(enclosure: Enclosure) -> Array:
 
 
 def relu_statistics(
-    propagation: Propagation, algorithms: Sequence[str], seconds: Sequence[float]
+    propagation: Propagation, algorithms: Iterable[str], seconds: Iterable[float]
 ) -> list[ReluLayerStats]:
     rows = []
     layers = zip(propagation.network.layers, propagation.layers, algorithms, seconds, strict=False)

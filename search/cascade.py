@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from reluproof.ir.deadline import OutOfTime
 from reluproof.passes.boxes import Boxes
 from reluproof.passes.propagation import Propagation
 from reluproof.passes.reduction import TooLarge
+from reluproof.passes.tightening import plan, relu_statistics
 from reluproof.search.attack import Attack, products, random_points
 from reluproof.search.context import Context
 from reluproof.search.exact import exact_points, is_tractable
@@ -60,6 +62,9 @@ class Cascade:
                 return self._reference()
             with self.context.stats.stage("bounds"):
                 self.relaxation = Relaxation.plain(self.problem, self.context.deadline, self.started)
+            self.context.stats.relu_layers = relu_statistics(
+                self.relaxation.propagation, repeat("linear"), repeat(0.0)
+            )
             if len(self.relaxation.open):
                 self._first_attack()
             if not len(self.relaxation.open):
@@ -70,7 +75,7 @@ class Cascade:
         except OutOfTime:
             return TIMED_OUT
         except TooLarge as error:
-            return Outcome(Verdict.OPEN, reason=f"{error}, too many to search; shrink the region")
+            return Outcome(Verdict.OPEN, reason=f"{error}, too much to search; shrink the region")
 
     def _reference(self) -> Outcome:
         algorithm = self.context.options.tightening_algorithm
@@ -78,7 +83,7 @@ class Cascade:
         started = time.perf_counter()
         with self.context.stats.stage("tightening"):
             algorithm = "mip" if algorithm == "auto" else algorithm
-            self.relaxation = tighten(self.problem, algorithm, self.context, [], cases)
+            self.relaxation = tighten(self.problem, plan(self.problem.network, algorithm), self.context, [], cases)
         self.context.stats.formulation_time += time.perf_counter() - started
         return self._solve_mips() if len(self.relaxation.open) else self._refuted()
 
@@ -92,12 +97,13 @@ class Cascade:
         named = any(layer.tightening_algorithm for layer in self.problem.network.layers)
         chosen = options.tightening_algorithm != "auto"
         if chosen or named or options.passes or needs_mip:
-            self._tighten(options.tightening_algorithm if chosen else "lp" if needs_mip else "slopes")
+            algorithm = options.tightening_algorithm if chosen else "lp" if needs_mip else "slopes"
+            self._tighten(plan(self.problem.network, algorithm))
             if not len(self.relaxation.open):
                 return self._refuted()
         if needs_mip:
             return self._solve_mips()
-        return self._branch(may_tighten=not chosen)
+        return self._branch(may_tighten=not (chosen or named))
 
     def _solve_mips(self) -> Outcome:
         with self.context.stats.stage("mip"):
@@ -113,19 +119,25 @@ class Cascade:
     def _branch(self, may_tighten: bool) -> Outcome:
         if self.problem.free_count <= _FEW_INPUTS and not self.problem.region.balls:
             return self._split_both_ways()
-        search = self._relu_splitting()
-        reduced = self.relaxation.reduced
-        if may_tighten and len(reduced.stages) > 1:
-            # Branch for about as long as tightening would take, in case that is enough.
-            self._advance(search, nodes=E("PRE", 2.0) * (reduced.neurons - reduced.stages[0].stop))
-            for algorithm in E("ROUNDS", "slopes").split():
-                if not search.done:
-                    self._keep_closed(search)
-                    self._strong_attack()
-                    self._tighten(algorithm)
-                    if not len(self.relaxation.open):
-                        return self._refuted()
-                    search = self._relu_splitting()
+        search, budget = self._relu_splitting(), E("B0", 3e8)
+        algorithms = ["quadratic"] * len(self.problem.network.layers)
+        while may_tighten and len(self.relaxation.reduced.stages) > 1:
+            # Branch for about as long as tightening will take, in case that is enough.
+            self._advance(search, work=E("PRE", 1.0) * budget)
+            if self._is_over(search):
+                break
+            self._strong_attack()
+            self._keep_closed(search)
+            self._tighten(algorithms, budget)
+            if not len(self.relaxation.open):
+                return self._refuted()
+            search, budget = self._relu_splitting(), budget * E("BG", 8)
+            # A layer is finished once it and all before it have had the strongest algorithm.
+            for index, bounds in enumerate(self.relaxation.propagation.layers):
+                if algorithms[index] != self.relaxation.ran[index] and bounds.unstable.any():
+                    break
+                algorithms[index] = "linear"
+            may_tighten = "quadratic" in algorithms
         self._advance(search)
         return self._conclude(search)
 
@@ -158,7 +170,7 @@ class Cascade:
         self,
         search: InputSplitting | ReluSplitting,
         seconds: float = math.inf,
-        nodes: float = math.inf,
+        work: float = math.inf,
     ) -> None:
         stop, steps = time.perf_counter() + seconds, 0
         while not self._is_over(search) and time.perf_counter() < stop:
@@ -168,7 +180,7 @@ class Cascade:
             steps += 1
             if isinstance(search, ReluSplitting) and (steps % 16 == 0 or steps in (1, 4)):
                 self._attack_reduced(search.starts, 12, 0.5)
-            if search.count > nodes:
+            if isinstance(search, ReluSplitting) and search.work > work:
                 break
 
     def _keep_closed(self, search: ReluSplitting) -> None:
@@ -197,10 +209,10 @@ class Cascade:
                 self.context.deadline.check()
         return Outcome(Verdict.OPEN, reason=_TOO_CLOSE)
 
-    def _tighten(self, algorithm: str) -> None:
+    def _tighten(self, algorithms: list[str], products: float = math.inf) -> None:
         self._stage = "tightening"
         with self.context.stats.stage("tightening"):
-            self.relaxation = self.relaxation.tightened(algorithm, self.context)
+            self.relaxation = self.relaxation.tightened(algorithms, self.context, products)
         self._proof.append(Round(self.relaxation.lemmas))
 
     def _refuted(self) -> Outcome:
@@ -250,7 +262,7 @@ class Cascade:
             return
         relaxation, reduced = self.relaxation, self.relaxation.reduced
         slots = worst_rows(reduced(starts)[1], relaxation.members).argmin(1)
-        if reduced.matrix.size > 2 * products(self.problem.network):
+        if reduced.size > 2 * products(self.problem.network):
             members = self.problem.members[relaxation.open[slots]]
             return self._attack(reduced.box.to_inputs(starts), members, steps, size)
         with self.context.stats.stage("attack"):

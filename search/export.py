@@ -11,6 +11,7 @@ from reluproof.ir.errors import InputError
 from reluproof.ir.program import Program
 from reluproof.passes.lowering import lower_to_mip
 from reluproof.passes.reduction import TooLarge
+from reluproof.passes.tightening import plan
 from reluproof.search.cascade import is_empty
 from reluproof.search.context import Context
 from reluproof.search.linear_programs import with_distance
@@ -30,7 +31,7 @@ def whole_program(problem: Problem, objective: Objective, context: Context) -> P
     if algorithm == "auto":
         algorithm = "mip" if context.options.strategy == "mip" else "slopes"
     try:
-        relaxation = tighten(problem, algorithm, context, [], cases)
+        relaxation = tighten(problem, plan(problem.network, algorithm), context, [], cases)
         if not len(relaxation.open):  # any one of the cases shows that the program is infeasible
             relaxation = replace(relaxation, open=cases[:1])
         reduced, deviation = with_distance(relaxation, distance)

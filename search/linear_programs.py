@@ -74,7 +74,7 @@ class CasePrograms:
             self.deadline.check()
             if solution.point is None or in_balls(self.reduced, encoding.inputs(solution.point)):
                 break
-            self._cuts = [*self._cuts[-_CUT_ROUNDS:], solution.point[: self.reduced.matrix.shape[1]]]
+            self._cuts = [*self._cuts[-_CUT_ROUNDS:], solution.point[: self.reduced.width]]
             vars(self).pop("encoding", None)
         return encoding, solution
 

@@ -152,8 +152,8 @@ class MipSearch:
     def _replays(self, encoding: Encoding, point: Array) -> bool:
         """Whether the network really does at the solver's point what the solver says."""
         reduced = self.reduced
-        claimed = point[: reduced.matrix.shape[1]]
-        drift = reduced.matrix[reduced.neurons :] @ (claimed - self._values(encoding.inputs(point)))
+        claimed = point[: reduced.width]
+        drift = reduced.rows @ (claimed - self._values(encoding.inputs(point)))
         return bool((np.abs(drift) <= 1e-5 * reduced.output_reach).all())
 
     def _run(self, program: Program) -> Solution:

@@ -18,7 +18,7 @@ from reluproof.passes.propagation import Interval, Propagation
 from reluproof.passes.reduction import reduce
 from reluproof.passes.refiners import Refiners
 from reluproof.passes.rounding import LEAST_MARGIN
-from reluproof.passes.tightening import Tightening, plan, relu_statistics
+from reluproof.passes.tightening import Tightening, relu_statistics
 from reluproof.search.context import Context
 from reluproof.search.problem import Problem, worst_rows
 
@@ -32,6 +32,7 @@ class Relaxation:
     least: Array  # a lower bound on each row
     lemmas: tuple[Lemmas, ...] = ()  # behind the latest tightening
     solver_word: bool = False
+    ran: tuple[str, ...] = ()  # the strongest algorithm of the latest tightening, by layer
 
     @classmethod
     def of(cls, problem: Problem, propagation: Propagation, cases: Array) -> Relaxation:
@@ -56,9 +57,11 @@ class Relaxation:
         propagation = Propagation(problem.network, problem.boxes, deadline, layers)
         return cls.of(problem, propagation.finish(), np.arange(len(problem.cases)))
 
-    def tightened(self, algorithm: str, context: Context) -> Relaxation:
+    def tightened(
+        self, algorithms: list[str], context: Context, products: float = np.inf
+    ) -> Relaxation:
         known = [(layer.lower, layer.upper) for layer in self.propagation.layers]
-        tighter = tighten(self.problem, algorithm, context, known, self.open)
+        tighter = tighten(self.problem, algorithms, context, known, self.open, products)
         least = np.maximum(self.least, tighter.least)
         return replace(tighter, least=least, solver_word=tighter.solver_word or self.solver_word)
 
@@ -79,9 +82,7 @@ class Relaxation:
     def reduced_with(self, *more: tuple[int, Array]) -> Reduced:
         last = len(self.propagation.layers) - 1
         whole = reduce(self.propagation, [(last, self.rows), *more])
-        outputs = whole.neurons + np.arange(whole.outputs)
-        needed = whole.needed_by(outputs)
-        return whole if len(needed) == whole.neurons else whole.part(needed, outputs)
+        return whole.part(np.arange(whole.outputs))
 
     @property
     def unstable_count(self) -> int:
@@ -95,26 +96,31 @@ class Relaxation:
 
 
 def tighten(
-    problem: Problem, algorithm: str, context: Context, known: list[Interval], cases: Array
+    problem: Problem,
+    algorithms: list[str],
+    context: Context,
+    known: list[Interval],
+    cases: Array,
+    products: float = np.inf,
 ) -> Relaxation:
-    """Run an algorithm on every layer, then the user's passes. Half of the time stays unspent."""
+    """Run each layer's algorithm, then the user's passes. Half of the time stays unspent."""
     options, deadline = context.options, context.deadline
-    algorithms = plan(problem.network, algorithm)
     if options.certify:
         checkable = {"mip": "lp", "interval_arithmetic": "linear"}
         algorithms = [checkable.get(name, name) for name in algorithms]
     budget = deadline.within(deadline.remaining / 2)
     refiners = Refiners(
-        budget, options.backend, options.tightening_options, True, context.stats, context.map
+        budget, options.backend, options.tightening_options, True, context.stats, context.map, products
     )
     propagation = Propagation(problem.network, problem.boxes, deadline)
-    tightening = Tightening(propagation, refiners, problem.side_layer).run(algorithms, known)
+    tightening = Tightening(propagation, refiners, problem.side_layer, [] if options.certify else None)
+    tightening.run(algorithms, known)
     solver_word, names = tightening.solver_word, tightening.algorithms
     if options.passes:
         solver_word |= _run_own_passes(propagation, names, context)
     context.stats.relu_layers = relu_statistics(propagation, names, tightening.seconds)
     relaxation = Relaxation.of(problem, propagation, cases)
-    return replace(relaxation, lemmas=tuple(tightening.lemmas), solver_word=solver_word)
+    return replace(relaxation, lemmas=tuple(tightening.lemmas or ()), solver_word=solver_word, ran=tuple(names))
 
 
 def _run_own_passes(propagation: Propagation, names: list[str], context: Context) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ import numpy as np
 from reluproof.ir.arrays import Array
 from reluproof.ir.certificate import Leaves, Multipliers, Neurons, ReluTree
 from reluproof.passes.ascent import F32, Ascent, Estimate, initial_slopes
-from reluproof.passes.duality import dual_bound
+from reluproof.passes.duality import dual_bound, quadratic_bound
+from reluproof.passes.lifting import Lifted, lift
 from reluproof.passes.lowering import Deviation
-from reluproof.passes.quadratic import QuadraticAscent
+from reluproof.passes.quadratic import RANK, QuadraticAscent
 from reluproof.passes.rounding import LEAST_MARGIN
 from reluproof.search.context import Context
 from reluproof.search.frontier import Frontier, Nodes, shares
@@ -30,7 +32,7 @@ _PROGRAMS_PER_STEP = 4
 _ROOT_STEPS, _NODE_STEPS = E("RS", 24), E("NS", 10)
 _ROOT_RATE, _NODE_RATE = E("RR", 0.5), E("NR", 0.25)
 _QUADRATIC_ROOT_STEPS, _QUADRATIC_NODE_STEPS = E("QRS", 40), E("QNS", 20)
-_QUADRATIC_GAIN = E("QG", 0.3)
+_QUADRATIC_GAIN = E("QG", 4.0)
 _STUBBORN = E("STUB", 0.3)
 _WIDE = 16  # with fewer first-layer ReLUs or inputs, the quadratic bound gains little
 
@@ -43,6 +45,7 @@ class _Subproblems(Nodes):
     weights: Array
     moments: Array
     value: Array
+    stake: Array  # what a typical one of the next splits is worth
     ranking: Array  # (nodes, levels): the neurons to split next; -1 for none
     pulls: Array  # the positive part of the coefficients on those neurons
 
@@ -67,11 +70,17 @@ class ReluSplitting:
         self.count, self.stalled = len(relaxation.problem.cases), 0
         self.starts = np.zeros((0, reduced.inputs), F32)  # the best points of the latest batch
         self.quadratic = False
+        self.work = 0.0  # products so far, with an allowance for each call
+        self._shortfall = 0.0  # of proven quadratic bounds, below their estimates
         self._stalled_slots: set[int] = set()
         self._programs: dict[int, CasePrograms] = {}
         self._splits: list[tuple[Array, ...]] = []
         self._leaves: list[tuple[Array, Leaves]] = []
         self._started = False
+
+    @cached_property
+    def lifted(self) -> Lifted:
+        return lift(self.reduced)
 
     @property
     def done(self) -> bool:
@@ -93,7 +102,7 @@ class ReluSplitting:
             jobs, reduced = self.context.options.jobs, self.reduced
             weight = 8 if self.quadratic else 1
             batch = int(np.clip(_VALUES_PER_BATCH // (weight * max(reduced.neurons, 1)), 32, 1024))
-            small = np.clip(_SMALL_BATCH_PRODUCTS // (weight * reduced.matrix.size + 1), 4, 64)
+            small = np.clip(_SMALL_BATCH_PRODUCTS // (weight * reduced.size + 1), 4, 64)
             nodes = self._split(self.frontier.pop(jobs * batch // 2), 0)
             for level in range(1, _LEVELS):
                 if 2 * len(nodes) <= small:
@@ -130,18 +139,20 @@ class ReluSplitting:
             np.tile(initial_slopes(reduced.lower, reduced.upper), (count, 1)),
             np.clip(weights, 0, 1e30).astype(F32),
             np.zeros((count, 0, 0), F32),
-            np.zeros(count),
+            *np.zeros((2, count)),
             *np.zeros((2, count, 0)),
         )
         linear = self._bound(roots, _ROOT_STEPS, _ROOT_RATE)
         left = linear.splittable
-        wide = reduced.neurons and min(reduced.stages[0].stop, reduced.inputs) >= _WIDE
+        wide = min(reduced.neurons, reduced.inputs) >= _WIDE
         if not (wide and len(left)) or reduced.box.balls or (linear.excess <= 0).any():
             return self._keep([linear])
         self.quadratic = True
         curved = self._bound(left, _QUADRATIC_ROOT_STEPS, _ROOT_RATE)
         after = _Subproblems.joined([curved.splittable, curved.stubborn])
-        self.quadratic = bool(after.value.clip(max=0).sum() > (1 - _QUADRATIC_GAIN) * left.value.sum())
+        # It must gain more than the few levels of splits that its cost would buy.
+        gains = after.value - left.value[np.argsort(left.slot)][np.searchsorted(np.sort(left.slot), after.slot)]
+        self.quadratic = bool(gains.sum() > _QUADRATIC_GAIN * after.stake.sum())
         if self.quadratic:
             shape = (len(linear.stubborn), *after.moments.shape[1:])
             linear.stubborn.moments = np.full(shape, 0.1, F32)
@@ -176,20 +187,29 @@ class ReluSplitting:
     def _bound(self, nodes: _Subproblems, steps: int, rate: float) -> _Bounded:
         reduced, deadline = self.reduced, self.context.deadline
         self.context.stats.branch_node_count += len(nodes)
+        self.work += steps * (len(nodes) * reduced.size * (RANK if self.quadratic else 1) + 3e6)
         lower, upper = self._ranges(nodes.signs)
-        arguments = reduced, lower, upper, nodes.parameters, nodes.weights
+        arguments = lower, upper, nodes.parameters, nodes.weights
         if self.quadratic:
-            curved = QuadraticAscent(*arguments, nodes.moments if nodes.moments.size else None)
+            curved = QuadraticAscent(self.lifted, *arguments, nodes.moments if nodes.moments.size else None)
             estimate, moments = curved.run(steps, rate, deadline), curved.moments
-            hopeful = np.flatnonzero(estimate.value > 0)
-            multipliers = curved.convexified(estimate, hopeful)
+            hopeful = np.flatnonzero(estimate.value > 0.5 * self._shortfall)
+            multipliers = curved.multipliers(hopeful)
+            bounds = quadratic_bound(self.lifted, multipliers, lower[hopeful], upper[hopeful])
+            if len(hopeful):
+                lost = np.clip(estimate.value[hopeful] - bounds, 0, estimate.value[hopeful])
+                self._shortfall += (float(lost.min()) - self._shortfall) / 2
+            else:
+                self._shortfall *= 0.8
         else:
-            estimate, moments = Ascent(*arguments).run(steps, rate, deadline), nodes.moments
+            estimate, moments = Ascent(reduced, *arguments).run(steps, rate, deadline), nodes.moments
             hopeful = np.flatnonzero(estimate.value > 0)
             multipliers = estimate.multipliers[hopeful]
-        proved = dual_bound(reduced, multipliers, lower[hopeful], upper[hopeful]) > LEAST_MARGIN
+            bounds = dual_bound(reduced, multipliers, lower[hopeful], upper[hopeful])
+        proved = bounds > LEAST_MARGIN
         left = np.delete(np.arange(len(nodes)), hopeful[proved])
-        ranking = _ranked(_scores(estimate, lower, upper, left))
+        scores = _padded(_scores(estimate, lower, upper, left))
+        ranking = _ranked(scores)
         remaining = _Subproblems(
             nodes.number[left],
             nodes.slot[left],
@@ -198,12 +218,13 @@ class ReluSplitting:
             estimate.multipliers.outputs[left],
             moments[left],
             estimate.value[left],
+            np.take_along_axis(scores, ranking[:, -1:], 1)[:, 0],
             ranking,
-            _pulls(estimate.nu[left], ranking),
+            np.maximum(np.take_along_axis(_padded(estimate.nu[left]), ranking, 1), 0),
         )
         # If the relaxations cost too little to explain the bound, the ascent is what falls short.
         explained = estimate.gap[left].sum(1) > -_STUBBORN * remaining.value
-        splittable = explained & (ranking[:, 0] >= 0)
+        splittable = (explained | self.quadratic) & (ranking[:, 0] >= 0)
         points = estimate.t[left]
         excess = worst_rows(reduced(points)[1], self.relaxation.members).min(1)
         closed = nodes[hopeful[proved]], multipliers[proved]
@@ -240,14 +261,14 @@ class ReluSplitting:
             if dual_bound(reduced, found, lower, upper)[0] > LEAST_MARGIN:
                 self._record(node, found)
                 return np.zeros((0, reduced.inputs))
-            on_rows = np.hstack([found.neurons, found.outputs])[0]
-            coefficients = np.abs(on_rows @ reduced.matrix[:, reduced.inputs :]) + 1e-6
+            nu = reduced.coefficients(found.neurons, found.outputs)[0, reduced.inputs :]
+            coefficients = np.abs(nu) + 1e-6
         t, scores = np.zeros((0, reduced.inputs)), -lower[0] * upper[0]
         if solution.point is not None:
             t = encoding.inputs(solution.point)[None]
             _, h, z = np.split(solution.point, reduced.inputs + np.arange(2) * reduced.neurons)
             scores = (h - np.maximum(z[: len(h)], 0) - 1e-9) * coefficients * (scores > 0)
-        node.ranking = _ranked(scores[None])
+        node.ranking = _ranked(_padded(scores[None]))
         node.pulls = np.zeros_like(node.pulls)
         if node.ranking[0, 0] < 0:
             self.stalled += 1
@@ -274,17 +295,15 @@ def _scores(estimate: Estimate, lower: Array, upper: Array, rows: Array) -> Arra
     return estimate.gap[rows] + sizes * (E("TIE", 1e-3) * np.abs(estimate.nu[rows]) + 1e-20)
 
 
+def _padded(values: Array) -> Array:
+    """With a column of zeros for the index -1."""
+    return np.hstack([np.nan_to_num(values), np.zeros((len(values), 1), values.dtype)])
+
+
 def _ranked(scores: Array) -> Array:
-    padded = np.hstack([np.nan_to_num(scores), np.zeros((len(scores), _LEVELS))])
-    rows, ranking = np.arange(len(scores)), np.empty((len(scores), _LEVELS), int)
+    left, rows, ranking = scores.copy(), np.arange(len(scores)), np.empty((len(scores), _LEVELS), int)
     for level in range(_LEVELS):
-        best = padded.argmax(1)
-        ranking[:, level] = np.where(padded[rows, best] > 0, best, -1)
-        padded[rows, best] = 0
+        best = left.argmax(1)
+        ranking[:, level] = np.where(left[rows, best] > 0, best, -1)
+        left[rows, best] = 0
     return ranking
-
-
-def _pulls(nu: Array, ranking: Array) -> Array:
-    if not nu.size:
-        return np.zeros(ranking.shape, F32)
-    return np.maximum(np.take_along_axis(nu, ranking, 1), 0)

@@ -17,8 +17,7 @@ from reluproof.verify.certificate_multipliers import (
     Invalid,
     require,
     require_indexes,
-    require_neurons,
-    value,
+    Listing,
 )
 from reluproof.verify.certificate_trees import refuted_by_relu_tree, require_input_tree
 
@@ -108,11 +107,10 @@ def _apply(lemmas: Lemmas, bounds: Bounds) -> None:
     """Each bound is recomputed, so a wrong lemma is merely useless."""
     index, position, found = lemmas.layer, lemmas.position, lemmas.multipliers
     require_indexes(position, bounds.layers[index].size, "the neurons of a lemma")
-    require_neurons(bounds, lemmas.neurons, index)
     require(found.outputs.shape == (len(position), 1) and (abs(found.outputs) == 1).all(), "signs")
     signs = found.outputs[:, 0].astype(float)
     forms = partial(bounds.neuron_forms, index, position, signs, np.zeros(len(signs), int))
-    least = value(bounds, lemmas.neurons, found, forms)
+    least = Listing(bounds, lemmas.neurons, index).value(found, forms)
     low, high = bounds.ranges[index + 1][:, 0]
     np.maximum.at(low, position[signs > 0], least[signs > 0])
     np.minimum.at(high, position[signs < 0], -least[signs < 0])

@@ -30,12 +30,19 @@ _SLOPE_TIE = 1.000123
 
 
 class Given(NamedTuple):
-    """Multipliers for distinct neurons of one layer, each with a term q * (z - z0)**2."""
+    """Multipliers `lam + slope * nu` for distinct neurons of one layer.
+
+    Each neuron's term also gets q * (z - z0)**2 - tilt * r, where r is relu(z) - slope * z. With
+    `reads`, the term nu * r is left out instead, and nu is stored there.
+    """
 
     positions: Array
-    lam: Array  # (bounds, neurons)
+    lam: Array | float = 0.0  # (bounds, neurons)
+    slope: Array | float = 0.0
     q: Array | float = 0.0
     z0: Array | float = 0.0
+    tilt: Array | float = 0.0
+    reads: Array | None = None
 
 
 def rounding(terms: int) -> float:
@@ -152,8 +159,11 @@ class Bounds:
                 terms = np.minimum(np.minimum(-lam * low, (nu - lam) * high), 0)
                 if listed:
                     at = np.searchsorted(np.flatnonzero(used), listed.positions)
-                    lam[:, at] = listed.lam
-                    terms[:, at] = _listed_terms(nu[:, at], listed, *ranges[:, :, at])
+                    lam[:, at] = listed.lam + listed.slope * nu[:, at]
+                    if listed.reads is None:
+                        terms[:, at] = _listed_terms(nu[:, at], lam[:, at], listed, *ranges[:, :, at])
+                    else:
+                        terms[:, at], listed.reads[:] = 0, nu[:, at]
                 constants = constants + terms.sum(1)
             constants = constants + lam @ layer.bias[kept] - (abs(lam) * error).sum(1)
             for source, operator in layer.terms:
@@ -173,9 +183,9 @@ def _add(pending: dict[int, Array], source: int, coefficients: Array) -> None:
     pending[source] = pending[source] + coefficients if source in pending else coefficients
 
 
-def _listed_terms(nu: Array, listed: Given, lower: Array, upper: Array) -> Array:
-    """The least of nu relu(z) - lam z + q (z - z0)**2 for z from `lower` to `upper`."""
-    _, lam, q, z0 = listed
+def _listed_terms(nu: Array, lam: Array, listed: Given, lower: Array, upper: Array) -> Array:
+    """The least of each neuron's term, for z from `lower` to `upper`."""
+    nu, lam, q, z0 = nu - listed.tilt, lam - listed.tilt * listed.slope, listed.q, listed.z0
 
     def piece(slope: Array, start: Array, stop: Array) -> Array:
         # A convex function lies above its tangent, wherever the tangent is taken.

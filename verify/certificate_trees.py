@@ -18,8 +18,7 @@ from reluproof.verify.certificate_bounds import MARGIN, ROWS_AT_ONCE, Bounds, ro
 from reluproof.verify.certificate_multipliers import (
     require,
     require_indexes,
-    require_neurons,
-    value,
+    Listing,
 )
 
 _VALUES_AT_ONCE = 1 << 17
@@ -29,7 +28,7 @@ _MOST_NODES = 1 << 40
 def refuted_by_relu_tree(tree: ReluTree, bounds: Bounds, members: Array) -> Array:
     """Which cases have a tree whose leaves are all refuted."""
     cases, top, neurons = len(members), len(bounds.layers), tree.neurons
-    require_neurons(bounds, neurons, top)
+    listing = Listing(bounds, neurons, top)
     require_indexes(tree.neuron, len(neurons.layer), "split neurons")
     named = [np.arange(cases), tree.parent, tree.child, tree.child + 1]
     numbers = np.unique(np.concatenate([*named, *(leaves.node for leaves in tree.leaves)]))
@@ -58,8 +57,8 @@ def refuted_by_relu_tree(tree: ReluTree, bounds: Bounds, members: Array) -> Arra
             require(node < cases, "a leaf hangs from no root")
             require(found.outputs >= 0, "a weight on a row is negative or NaN")
             ranges = list(bounds.ranges)
-            for layer in np.unique(neurons.layer):
-                listed, split = neurons.layer == layer, np.repeat(ranges[layer + 1], len(leaf), 1)
+            for layer, listed in listing.stages.items():
+                split = np.repeat(ranges[layer + 1], len(leaf), 1)
                 low, high = split[:, :, neurons.position[listed]]
                 low, high = (
                     np.maximum(low, ends[0][:, listed]),
@@ -70,7 +69,7 @@ def refuted_by_relu_tree(tree: ReluTree, bounds: Bounds, members: Array) -> Arra
                 ranges[layer + 1] = split
             weights = {top: found.outputs * members[node].astype(float)}
             forms = partial(replace(bounds, ranges=ranges).forms, weights, 0.0 * box, box, top=top)
-            closed[leaf[value(bounds, neurons, found, forms) > MARGIN]] = True
+            closed[leaf[listing.value(found, forms) > MARGIN]] = True
     for above, below in sorted(zip(parent.tolist(), child.tolist(), strict=True), reverse=True):
         closed[above] |= closed[below] and closed[below + 1]
     return closed[:cases]
