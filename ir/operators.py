@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from reluproof.ir.arrays import Array
+from reluproof.ir.arrays import LEAST_MAGNITUDE, Array
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -57,7 +57,8 @@ class Operator(ABC):
 
     @cached_property
     def magnitude(self) -> Self:
-        return replace(self, weights=abs(self.weights))
+        sizes = abs(self.weights)
+        return replace(self, weights=sizes + LEAST_MAGNITUDE * (sizes > 0))
 
     @cached_property
     def single(self) -> Self:

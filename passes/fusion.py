@@ -2,10 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from reluproof.ir.arrays import Array
+from reluproof.ir.arrays import LEAST_MAGNITUDE, Array
 from reluproof.ir.network import Layer, Network, Term
 from reluproof.ir.operators import Conv, Dense, Gather, Operator, Sparse
 from reluproof.passes.rounding import allowance
@@ -37,6 +38,9 @@ def fuse(network: Network) -> Network:
 
 
 def _merged(outer: Layer, link: Term, inner: Layer) -> Layer | None:
+    factors = [inner.bias, *(operator.weights for _, operator in (link, *inner.terms))]
+    if not all(map(_is_moderate, factors)):
+        return None
     terms = [term for term in outer.terms if term.source != link.source]
     for source, operator in inner.terms:
         if (product := _product(link.operator, operator)) is None:
@@ -58,6 +62,12 @@ def _merged(outer: Layer, link: Term, inner: Layer) -> Layer | None:
         + outer_error * through(np.abs(inner.bias))
         + rounding * np.abs(outer.bias),
     )
+
+
+def _is_moderate(numbers: Any) -> bool:
+    """Whether a product with another such number can neither underflow nor overflow."""
+    sizes = np.abs(numbers if isinstance(numbers, np.ndarray) else numbers.data)
+    return bool(((sizes == 0) | ((sizes > LEAST_MAGNITUDE) & (sizes < 1 / LEAST_MAGNITUDE))).all())
 
 
 def _product(outer: Operator, inner: Operator) -> Operator | None:

@@ -16,7 +16,7 @@ from reluproof.ir.deadline import Deadline
 from reluproof.ir.network import Network
 from reluproof.passes.boxes import Boxes, Columns, weighted_sums
 from reluproof.passes.cones import Cone, cones
-from reluproof.passes.rounding import network_allowance
+from reluproof.passes.rounding import LEAST_MARGIN, magnitudes, network_allowance
 
 _ENTRIES_PER_STEP = 1 << 15  # keeps a step's arrays in the level-2 cache
 _LEAST_ROWS_PER_STEP = 48
@@ -110,11 +110,12 @@ class Propagation:
             low, high = self.layers[source - 1].output if source else box
             center = center + operator.apply((low + high) / 2)
             spread += operator.magnitude.apply(
-                np.concatenate([(high - low) / 2, np.maximum(high, -low)])
+                np.concatenate([(high - low) / 2, magnitudes(low, high)])
             )
         relative = layer.relative_error + self._allowance * (1 + layer.relative_error)
         fixed = self._allowance * np.abs(layer.bias) + layer.absolute_error * (1 + self._allowance)
         error = relative * spread[count:] + fixed
+        error += LEAST_MARGIN * (error > 0)
         radius = spread[:count] + error
         lower, upper = center - radius, center + radius
         if known is not None:

@@ -9,12 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from reluproof.ir.arrays import UNIT_ROUNDOFF
+from reluproof.ir.arrays import LEAST_MAGNITUDE, UNIT_ROUNDOFF, Array
 from reluproof.ir.network import Layer, Network
 from reluproof.ir.operators import Gather
 
-# A proof needs a margin above this, which covers underflow in float64.
+# Underflow loses under 1e-300 of a value or of a coefficient. While no value is above
+# LARGEST_VALUE, that is covered by LEAST_MARGIN, which every neuron and every proof allows for.
 LEAST_MARGIN = 1e-200
+LARGEST_VALUE = 1e80
 
 # Roundings in one operator besides those of its sum: the bias, Gemm's alpha and beta, a division
 # done as a product, and a normalisation folded into the weights.
@@ -24,6 +26,13 @@ _EXTRA_ROUNDINGS = 6
 def allowance(terms: int) -> float:
     """Relative error of a float64 sum of `terms` products, with room for the steps around it."""
     return 4 * (terms + 16) * UNIT_ROUNDOFF
+
+
+def magnitudes(lower: Array, upper: Array) -> Array:
+    """How large values can be: zero only if they are, and infinite if too large to bound."""
+    sizes = np.maximum(upper, -lower)
+    sizes += LEAST_MAGNITUDE * (sizes > 0)
+    return sizes if sizes.max(initial=0) <= LARGEST_VALUE else np.where(sizes <= LARGEST_VALUE, sizes, np.inf)
 
 
 def network_allowance(network: Network) -> float:

@@ -96,7 +96,7 @@ class Optimisation:
         while True:
             last = radius * _GROWTH >= goal.ceiling or self.incumbent.witness is not None
             outcome = self._descend(goal.ceiling if last else radius)
-            if last or self.incumbent.witness or outcome.timed_out:
+            if last or outcome.timed_out:
                 return outcome
             radius *= _GROWTH
             if radius > FARTHEST and math.isinf(goal.ceiling):

@@ -74,13 +74,16 @@ def _roundings(region: Region, parameters: Array, dtype: np.dtype) -> Iterator[A
         roomy = upper - lower > 2 * inset
         low = np.where(roomy & (lower != 0), lower + inset, lower)
         high = np.where(roomy & (upper != 0), upper - inset, upper)
-        yield _in_balls(region, np.clip(parameters, low, high), low, high, dtype)
+        yield _in_balls(region, np.clip(parameters, low, high), (low, high), dtype, 1e-13 * ulps)
 
 
-def _in_balls(region: Region, point: Array, lower: Array, upper: Array, dtype: np.dtype) -> Array:
+def _in_balls(
+    region: Region, point: Array, box: tuple[Array, Array], dtype: np.dtype, room: float
+) -> Array:
+    lower, upper = box
     snapped = _snapped(point, lower, upper, dtype)
     for attempt in range(8):
-        outside = [b for b in region.balls if b.distance(snapped) > b.radius * (1 - 1e-13)]
+        outside = [b for b in region.balls if b.distance(snapped) > b.radius * (1 - room)]
         if not outside:
             break
         center, length = outside[0].distance.center, outside[0].distance(snapped)

@@ -19,12 +19,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reluproof.ir.arrays import UNIT_ROUNDOFF, Array
+from reluproof.ir.arrays import LEAST_MAGNITUDE, UNIT_ROUNDOFF, Array
 from reluproof.ir.network import Layer
 from reluproof.ir.operators import Gather
 from reluproof.verify.linear_maps import as_matrix, forward, products_per_output
 
-MARGIN = 1e-200  # a proof must clear zero by more than underflow can lose
+# Underflow loses under 1e-300 of a value or a coefficient, and no value is above _LARGEST.
+MARGIN, _LARGEST = 1e-200, 1e80
 ROWS_AT_ONCE = 128
 _SLOPE_TIE = 1.000123
 
@@ -85,10 +86,14 @@ class Bounds:
             low, high = np.maximum(self.ranges[source], floor)
             middle = middle + forward(operator, (low + high) / 2)
             spread += forward(operator, (high - low) / 2, absolute=True)
-            size += forward(operator, np.maximum(high, -low), absolute=True)
+            most = np.maximum(high, -low)
+            if not (most <= _LARGEST).all():
+                raise OverflowError("values are too large to bound in float64")
+            size += forward(operator, most + LEAST_MAGNITUDE * (most > 0), absolute=True)
         unit = rounding(self.ranges[0].shape[2] + sum(other.size for other in self.layers))
         error = (layer.relative_error + unit * (1 + layer.relative_error)) * size
         error += unit * abs(layer.bias) + layer.absolute_error * (1 + unit)
+        error += MARGIN * (error > 0)
         sides = np.stack([middle - (spread + error), -middle - (spread + error)])  # of z and of -z
         if not np.isfinite(sides).all():
             raise OverflowError("a bound overflows float64")

@@ -110,7 +110,8 @@ class Listing:
         drift, reach = drift + self._unit * (abs(x0) @ abs(rows.T)), extent + abs(z0)
 
         # From 0 to its end, (r - r0)**2 is at most (end - 2 r0) r + r0**2.
-        tilt, squares = np.zeros_like(lam), mu * (np.stack([low, high])[:, None] - x0) ** 2
+        tilt = np.zeros_like(lam)
+        squares = mu * ((np.stack([low, high])[:, None] - x0) ** 2 + 1e-300)
         tilt[:, : len(low) - inputs] = (mu * (high - 2 * x0))[:, inputs:]
         given = {
             index: Given(self.position[at], lam[:, at], slope[at], q[:, at], z0[:, at], tilt[:, at])

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from reluproof.ir.arrays import Array
+from reluproof.ir.arrays import LEAST_MAGNITUDE, Array
 from reluproof.ir.operators import Conv, Dense, Gather, Operator, Sparse
 
 _PATCH_ENTRIES = 1 << 18  # of a convolution, unfolded at once
@@ -74,7 +74,8 @@ def products_per_output(operator: Operator) -> int:
 
 def _magnitude(operator: Operator) -> Any:
     if operator not in _magnitudes:
-        _magnitudes[operator] = abs(operator.weights)
+        sizes = abs(operator.weights)
+        _magnitudes[operator] = sizes + LEAST_MAGNITUDE * (sizes > 0)
     return _magnitudes[operator]
 
 
