@@ -24,10 +24,10 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "plain": Recipe((64, 64), 0.0, 0.02),
-    "adversarial": Recipe((64, 64), 0.1, 0.05),
-    "wide": Recipe((384,), 0.1, 0.05),
-    "deep": Recipe((40,) * 6, 0.1, 0.03),
+    "plain": Recipe((64, 64), 0.0, 0.04),
+    "adversarial": Recipe((64, 64), 0.1, 0.1),
+    "wide": Recipe((384,), 0.1, 0.1),
+    "deep": Recipe((40,) * 6, 0.1, 0.08),
 }
 
 
