@@ -82,11 +82,13 @@ class ReluTree:
 @dataclass(frozen=True, eq=False)
 class InputTree:
     """Node 0 is the region's box. Each of `bounded` is bounded, with its row of `weights` on the
-    rows of the cases. `parent[i]` is then shrunk to `lower[i]` and `upper[i]`, and halved along
+    rows of the cases, once plainly and once with the lower slopes that are exact at its point of
+    `guides`. `parent[i]` is then shrunk to `lower[i]` and `upper[i]`, and halved along
     `axis[i]` into `child[i]` and `child[i] + 1`. Any other node must be left with nothing."""
 
     bounded: Array
     weights: Array
+    guides: Array
     parent: Array
     lower: Array
     upper: Array

@@ -6,7 +6,7 @@ CROWN: Zhang, Weng, Chen, Hsieh and Daniel, NeurIPS 2018.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,7 @@ class Enclosure:
     error: Array
     bias: Array
     relu: bool
+    rising: Array | None = None  # the unstable ReLUs to bound from below by z, and not by 0
 
     @cached_property
     def unstable(self) -> Array:
@@ -63,6 +64,8 @@ class Enclosure:
         if self.relu:
             low, high = np.minimum(self.lower, 0), self.output[1]
             lines[0] = high > -_SLOPE_TIE * low
+            if self.rising is not None:
+                np.copyto(lines[0], self.rising, where=self.unstable)
             np.divide(high, np.maximum(high - low, np.finfo(float).tiny), out=lines[2])
             np.multiply(lines[2], self.bias + self.error - low, out=lines[3])
         else:
@@ -99,6 +102,15 @@ class Propagation:
         """One box of the batch, for a `network` that begins with the layers done so far."""
         boxes = Boxes(self.boxes.lower[box, None], self.boxes.upper[box, None], self.boxes.balls)
         return Propagation(network, boxes, deadline, [layer.of_box(box) for layer in self.layers])
+
+    def guided_by(self, points: Array) -> Propagation:
+        """The same bounds, with each ReLU's lower line exact at its box's point."""
+        values, layers = [points], []
+        for layer, bounds in zip(self.network.layers, self.layers, strict=True):
+            z = layer.preactivation(values)
+            values.append(np.maximum(z, 0) if layer.relu else z)
+            layers.append(replace(bounds, rising=z > bounds.error) if layer.relu else bounds)
+        return Propagation(self.network, self.boxes, self.deadline, layers)
 
     def intervals(self, known: Interval | None = None) -> Enclosure:
         """Enclose the next layer by interval arithmetic, inside any bounds already `known`."""

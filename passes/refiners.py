@@ -69,10 +69,6 @@ class Refiners:
     def _goal(self) -> float:
         return 0.0 if self.until_stable else np.inf
 
-    def affords(self, step: str, reduced: Reduced, bounds: int) -> bool:
-        passes = {"slopes": _SLOPE_STEPS, "quadratic": _QUADRATIC_STEPS * RANK}.get(step, 0)
-        return passes * bounds * reduced.matrix.size <= self.products
-
     def lp(self, reduced: Reduced, sides: int) -> Iterable[Refinement]:
         """Recomputed from the duals, so that no solver tolerance can make a bound wrong."""
         backend = get_backend(self.backend)
@@ -126,6 +122,12 @@ class Refiners:
         stats.bound_optimal_count += solution.status is SolveStatus.OPTIMAL
         stats.bound_time_limit_count += solution.status is SolveStatus.TIME_LIMIT
         return solution
+
+
+def ascent_products(step: str, bounds: int, matrix_size: int) -> int:
+    """About how much work a method takes; 0 for those that use a solver."""
+    passes = {"slopes": _SLOPE_STEPS, "quadratic": _QUADRATIC_STEPS * RANK}.get(step, 0)
+    return passes * bounds * matrix_size
 
 
 def _batches(count: int, size: int) -> list[Array]:

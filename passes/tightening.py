@@ -17,7 +17,7 @@ from reluproof.ir.reduced import Reduced
 from reluproof.ir.stats import ReluLayerStats
 from reluproof.passes.propagation import Enclosure, Interval, Propagation
 from reluproof.passes.reduction import TooLarge, reduce
-from reluproof.passes.refiners import Refiners
+from reluproof.passes.refiners import Refiners, ascent_products
 
 # What each algorithm runs after intervals; past "linear", these are methods of `Refiners`.
 LADDERS = {
@@ -81,7 +81,8 @@ class Tightening:
             for step in steps:
                 side = (sides[1] > sides[0]).astype(int)  # the one nearer to zero goes first
                 rows = np.flatnonzero((sides < 0).all(0) | exhaustive)
-                if not self.refiners.affords(step, reduced, 2 * len(rows)):
+                size = reduced.neurons * reduced.width
+                if ascent_products(step, 2 * len(rows), size) > self.refiners.products:
                     break
                 self.algorithms[-1] = step
                 self._bound(step, reduced, index, positions, sides, rows, side[rows])

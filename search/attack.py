@@ -49,6 +49,9 @@ class Attack:
                 np.minimum(np.maximum(points, lower, out=points), upper, out=points)
         return np.clip(best, boxes.lower, boxes.upper), losses
 
+    def outputs(self, points: Array) -> Array:
+        return self._forward(points.astype(F32))[-1]
+
     def _forward(self, points: Array) -> list[Array]:
         values = [points]
         for layer in self.network.layers:
@@ -70,14 +73,6 @@ class Attack:
                 part = operator.single.apply_transposed(gradient)
                 pending[source] = pending[source] + part if source in pending else part
         return pending.get(0, np.zeros_like(values[0]))
-
-
-def random_points(boxes: Boxes, count: int, random: np.random.Generator) -> Array:
-    """Points of one box, many of them on its faces, where extremes tend to lie."""
-    directions = random.standard_normal((count, boxes.lower.shape[1]))
-    if boxes.balls:
-        return boxes.minimiser(directions)
-    return np.clip(boxes.center + boxes.radius * directions, boxes.lower, boxes.upper)
 
 
 def products(network: Network) -> int:

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 from reluproof.ir.arrays import Array
-from reluproof.search.cascade import Cascade
+from reluproof.search.cascade import cascade
 from reluproof.search.context import Context
 from reluproof.search.goals import Nearness
 from reluproof.search.outcome import Outcome, Verdict
@@ -43,7 +43,7 @@ class Bracket:
 
     def _probe(self, radius: float) -> Verdict:
         collector = FirstWitness(self.witnesses, self.context.deadline)
-        outcome = Cascade(self.goal.within(radius), collector, self.context).run(complete=False)
+        outcome = cascade(self.goal.within(radius), collector, self.context, complete=False)
         if outcome.verdict is Verdict.REFUTED:
             self.lower, self.refutation = radius, outcome
         if witness := collector.witness:

@@ -12,7 +12,6 @@ from reluproof.ir.program import Program
 from reluproof.passes.lowering import lower_to_mip
 from reluproof.passes.reduction import TooLarge
 from reluproof.passes.tightening import plan
-from reluproof.search.cascade import is_empty
 from reluproof.search.context import Context
 from reluproof.search.linear_programs import with_distance
 from reluproof.search.options import Closest, Objective, Worst
@@ -25,7 +24,7 @@ def whole_program(problem: Problem, objective: Objective, context: Context) -> P
     orders = [ball.distance.order for ball in problem.region.balls]
     if 2 in orders or (distance and distance.order == 2):
         raise InputError("the L2 norm has no exact linear program; export with norm 1 or inf")
-    if not problem.region.is_bounded or is_empty(problem):
+    if not problem.region.is_bounded or problem.is_empty:
         raise InputError("a MIP needs a region that is bounded and not empty; give a domain")
     algorithm, cases = context.options.tightening_algorithm, np.arange(len(problem.cases))
     if algorithm == "auto":

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
 import numpy as np
 
 from reluproof.ir.arrays import Array
+
+_BYTES_OUT_OF_ORDER = 1 << 27
 
 
 @dataclass(eq=False)
@@ -47,6 +49,12 @@ class Frontier(Generic[N]):
         """The last node is the first to come back."""
         if len(nodes):
             self.batches.append(nodes)
+
+    def promote(self, badness: Callable[[N], float]) -> None:
+        """Bring the least bad batch to the top, while memory allows leaving depth-first order."""
+        held = sum(array.nbytes for nodes in self.batches for array in vars(nodes).values())
+        if held < _BYTES_OUT_OF_ORDER:
+            self.batches.sort(key=badness, reverse=True)
 
     def pop(self, count: int) -> N:
         taken = []

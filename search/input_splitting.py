@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,15 @@ from reluproof.ir.arrays import UNIT_ROUNDOFF, Array
 from reluproof.ir.certificate import InputTree
 from reluproof.passes.boxes import Boxes
 from reluproof.passes.propagation import Propagation
-from reluproof.passes.rounding import LEAST_MARGIN, allowance
+from reluproof.passes.rounding import LEAST_MARGIN
+from reluproof.search.box_bounds import linear_forms, losses, shrunk
 from reluproof.search.context import Context
 from reluproof.search.frontier import Frontier, Nodes, shares
-from reluproof.search.problem import Problem, worst_rows
+from reluproof.search.problem import Problem
 
 _VALUES_PER_BATCH = 1 << 17
 _SMALL_BATCH = 24  # fewer boxes cost as much as this many
-_SHRINK_ROUNDS = 2
-_SHRINK_PADDING = 1e-7  # of a width: room for the checker's own rounding
+_SLOPE_SHARE = 0.03  # of a side's score, beside the loss that it causes
 
 
 @dataclass(eq=False)
@@ -29,12 +30,12 @@ class _Boxes(Nodes):
     open: Array  # (boxes, cases)
     known: Array  # (boxes, 2, neurons): bounds on all layers, from an enclosing box
     scores: Array  # (boxes, inputs): what halving each side is worth
+    promise: Array  # the lower, the likelier it is to hold a point
 
 
 class _Bounded(NamedTuple):
     remaining: _Boxes
-    weights: Array
-    promise: Array  # the least excess seen in each remaining box
+    hints: tuple[Array, Array, Array]  # what a checker needs to bound these nodes again
     candidates: Array
     stalled: int
 
@@ -49,12 +50,12 @@ class InputSplitting:
         self.batch = max(_VALUES_PER_BATCH // width, 2)
         self.frontier: Frontier[_Boxes] = Frontier()
         self.count, self.stalled = 1, 0
-        self._weights: list[tuple[Array, Array]] = []
+        self._hints: list[tuple[Array, Array, Array]] = []
         self._splits: list[tuple[Array, ...]] = []
         box, is_open = problem.boxes, np.isin(np.arange(len(problem.cases)), cases)[None]
         known = np.full((1, 2, self.edges[-1]), [[-np.inf], [np.inf]])
         self._root: _Boxes | None = _Boxes(
-            np.zeros(1, int), box.lower, box.upper, is_open, known, box.radius
+            np.zeros(1, int), box.lower, box.upper, is_open, known, box.radius, np.zeros(1)
         )
 
     @property
@@ -66,6 +67,7 @@ class InputSplitting:
         jobs = self.context.options.jobs
         nodes, self._root = self._root, None
         if nodes is None:
+            self.frontier.promote(lambda batch: batch.promise[-1])
             nodes = self._halved(self.frontier.pop(jobs * self.batch // 2))
             while 2 * len(nodes) <= min(_SMALL_BATCH, self.batch):
                 nodes = self._halved(nodes)
@@ -73,17 +75,16 @@ class InputSplitting:
         parts = shares(nodes, jobs, min(64, self.batch // 2))
         results = list(self.context.map(self._bound, parts))
         remaining = _Boxes.joined([result.remaining for result in results])
-        self.frontier.push(remaining[np.argsort(-np.concatenate([r.promise for r in results]))])
+        self.frontier.push(remaining[np.argsort(-remaining.promise)])
         self.stalled += sum(result.stalled for result in results)
         if self.context.options.certify:
-            self._weights += [(p.number, r.weights) for p, r in zip(parts, results, strict=True)]
+            self._hints += [result.hints for result in results]
         return np.concatenate([result.candidates for result in results])
 
     def tree(self) -> InputTree:
-        bounded, weights = (np.concatenate(part) for part in zip(*self._weights, strict=True))
         inputs, none = np.zeros((0, self.problem.network.input_size)), np.zeros(0, int)
         splits = zip((none, inputs, inputs, none, none), *self._splits, strict=True)
-        return InputTree(bounded, weights, *(np.concatenate(part) for part in splits))
+        return InputTree(*map(np.concatenate, [*zip(*self._hints, strict=True), *splits]))
 
     def _halved(self, nodes: _Boxes) -> _Boxes:
         count, axis = len(nodes), nodes.scores.argmax(1)
@@ -100,154 +101,42 @@ class InputSplitting:
         return halves
 
     def _bound(self, nodes: _Boxes) -> _Bounded:
-        problem, members = self.problem, self.problem.members
-        boxes = Boxes(nodes.lower, nodes.upper, problem.region.balls)
-        spans = zip(self.edges[:-1], self.edges[1:], strict=True)
-        known = [(nodes.known[:, 0, a:b], nodes.known[:, 1, a:b]) for a, b in spans]
+        problem, boxes = self.problem, Boxes(nodes.lower, nodes.upper)
+        known = [(nodes.known[:, 0, a:b], nodes.known[:, 1, a:b]) for a, b in pairwise(self.edges)]
         propagation = Propagation(problem.network, boxes, self.context.deadline).finish(known)
+        forms = linear_forms(propagation, problem.members, nodes.open)
+        hints = nodes.number, forms.weights, forms.guides
+        lower, upper, empty = shrunk(forms, nodes.lower[forms.box], nodes.upper[forms.box])
+        if not len(left := np.flatnonzero(~empty)):
+            return _Bounded(nodes[:0], hints, nodes.lower[:0], 0)
 
-        # One linear bound per row, and one for a combination of each open case's rows.
-        owner, row = np.nonzero(nodes.open @ members)
-        slopes = np.zeros((len(nodes), members.shape[1], problem.network.input_size))
-        constants = np.full(slopes.shape[:2], -np.inf)
-        units = (row[:, None] == np.arange(members.shape[1])) * 1.0
-        slopes[owner, row], constants[owner, row] = propagation.output_forms(units, owner)
-        box, case = np.nonzero(nodes.open)
-        table = _row_table(members)[case]
-        slopes, constants = slopes[box[:, None], table], constants[box[:, None], table]
-        lower, upper = nodes.lower[box], nodes.upper[box]
-        weights = np.zeros((len(nodes), members.shape[1]), np.float32)
-        mixture = _mixture(slopes, constants, lower, upper)
-        np.maximum.at(weights, (box[:, None], table), mixture)
-        combination = weights[box] * members[case]
-        reaching = [np.zeros((len(box), layer.size)) for layer in problem.network.layers]
-
-        def watch(layer: int, step: slice, coefficients: Array) -> None:
-            reaching[layer][step] = coefficients
-
-        slope, constant = propagation.output_forms(combination, box, watch)
-        least = propagation.form_minimum(slope, constant, box)
-        slopes = np.concatenate([slopes, slope[:, None]], axis=1)
-        constants = np.concatenate([constants, constant[:, None]], axis=1)
-        lower, upper, empty = _shrunk(slopes, constants, lower, upper)
-        empty |= least > LEAST_MARGIN
-        box, case, lower, upper, least = (a[~empty] for a in (box, case, lower, upper, least))
-        if not len(box):
-            return _Bounded(nodes[:0], weights, np.zeros(0), nodes.lower[:0], 0)
-
-        # What is left of each box, and the open case in it that is furthest from a proof.
+        # What is left of each box, and the case in it that is furthest from a proof.
+        box, slope = forms.box[left], forms.slopes[:, -2]
         kept, starts = np.unique(box, return_index=True)
-        hardest = np.lexsort((least, box))[starts]
-        chosen = np.flatnonzero(~empty)[hardest]
-        points = np.where(slope[chosen] > 0, lower[hardest], upper[hardest])
-        points = np.concatenate([points, (lower + upper)[hardest] / 2])
+        least = propagation.form_minimum(slope, forms.constants[:, -2], forms.box)
+        hardest = left[np.lexsort((least[left], box))[starts]]
+        low, high = lower[hardest], upper[hardest]
+        points = np.vstack([np.where(slope[hardest] > 0, low, high), (low + high) / 2])
+        excess = problem.excess(points).min(1)
         is_open = np.zeros_like(nodes.open)
-        is_open[box, case] = True
-        values = problem.network.activations(points)[-1].reshape(2, len(kept), -1)
-        excess = worst_rows(values.reshape(len(points), -1), members).min(1)
-        remaining = _Boxes(
-            nodes.number[kept],
-            np.minimum.reduceat(lower, starts),
-            np.maximum.reduceat(upper, starts),
-            is_open[kept],
-            np.stack(
-                [
-                    np.hstack([layer.lower[kept] for layer in propagation.layers]),
-                    np.hstack([layer.upper[kept] for layer in propagation.layers]),
-                ],
-                axis=1,
-            ),
-            points[:0],
-        )
-        steepness, loss, error = _steepness(propagation, kept, [c[chosen] for c in reaching])
-        width = remaining.upper - remaining.lower
-        size = np.maximum(remaining.upper, -remaining.lower)
-        divisible = width > 8 * UNIT_ROUNDOFF * size
-        scores = (np.abs(slope[chosen]) * _SLOPE_SHARE + steepness) * width
-        remaining.scores = (np.nan_to_num(scores) + LEAST_MARGIN * width) * divisible
+        is_open[box, forms.case[left]] = True
+        lower, upper = np.minimum.reduceat(lower[left], starts), np.maximum.reduceat(upper[left], starts)
+
+        lost = losses(propagation, kept, [layer[hardest] for layer in forms.reaching])
+        width = upper - lower
+        divisible = width > 8 * UNIT_ROUNDOFF * np.maximum(upper, -lower)
+        scores = np.nan_to_num((_SLOPE_SHARE * np.abs(slope[hardest]) + lost.steepness) * width)
         # Where rounding alone is as large as all that a split could gain, none will help.
-        spread = (np.abs(slopes[chosen]) * width[:, None]).sum(2).max(1)
-        going = divisible.any(1) & (loss + spread > error)
+        spread = (np.abs(forms.slopes[hardest]) @ width[:, :, None]).max((1, 2))
+        going = divisible.any(1) & (lost.relaxation + spread > lost.rounding)
+        inherited = np.empty((int(going.sum()), 2, self.edges[-1]))
+        for (start, stop), layer in zip(pairwise(self.edges), propagation.layers, strict=True):
+            inherited[:, 0, start:stop] = layer.lower[kept[going]]
+            inherited[:, 1, start:stop] = layer.upper[kept[going]]
         promise = excess.reshape(2, -1).min(0)
-        stalled = np.tile(~going, 2)
+        scores = (scores + LEAST_MARGIN * width) * divisible
+        parts = nodes.number[kept], lower, upper, is_open[kept]
+        remaining = _Boxes(*(part[going] for part in parts), inherited, scores[going], promise[going])
         order = np.argsort(excess)
-        candidates = points[order[((excess <= 0) | stalled)[order]][:4]]
-        return _Bounded(remaining[going], weights, promise[going], candidates, int((~going).sum()))
-
-
-_SLOPE_SHARE = 0.5
-
-
-def _row_table(members: Array) -> Array:
-    """The rows of each case, with its first repeated to fill the table."""
-    table = np.argsort(~members, axis=1, kind="stable")[:, : members.sum(1).max()]
-    return np.where(np.take_along_axis(members, table, 1), table, table[:, :1])
-
-
-def _mixture(slopes: Array, constants: Array, lower: Array, upper: Array) -> Array:
-    """Weights on each case's linear bounds whose sum has a high minimum on the box."""
-    if slopes.shape[1] == 1:
-        return np.ones(constants.shape, np.float32)
-    tilt = slopes * ((upper - lower) / 2)[:, None]
-    level = constants + np.einsum("prn,pn->pr", slopes, (upper + lower) / 2)
-    reach = np.abs(tilt).sum(2) + 1e-9 * np.abs(level) + LEAST_MARGIN
-    tilt, level = tilt / reach[:, :, None], level / reach
-    logits = 3 * (level - level.max(1, keepdims=True))
-    for step in range(8):
-        corner = -np.sign(np.einsum("pr,prn->pn", np.exp(logits), tilt))
-        logits += (level + np.einsum("prn,pn->pr", tilt, corner)) * (1.5 / (1 + step))
-        logits -= logits.max(1, keepdims=True)
-    weights = np.exp(logits) / reach
-    return np.nan_to_num(weights / weights.max(1, keepdims=True), nan=1).astype(np.float32)
-
-
-def _shrunk(slopes: Array, constants: Array, lower: Array, upper: Array) -> tuple[Array, ...]:
-    """Cut each box down to where none of its linear bounds is positive; marks the empty ones."""
-    empty = np.zeros(len(lower), bool)
-    rising, falling = np.maximum(slopes, 0), np.maximum(-slopes, 0)
-    size = np.einsum("prn,pn->pr", rising + falling, np.maximum(upper, -lower)) + np.abs(constants)
-    constants = constants - allowance(lower.shape[1]) * size
-    for _ in range(_SHRINK_ROUNDS):
-        least = np.einsum("prn,pn->pr", rising, lower) - np.einsum("prn,pn->pr", falling, upper)
-        room = LEAST_MARGIN - (constants + least)
-        room = np.where(np.isfinite(room), room, np.inf)[:, :, None]
-        empty |= (room < 0).any((1, 2))
-        padding = _SHRINK_PADDING * (upper - lower)
-        lower, upper = (
-            np.fmax(lower, upper - np.fmin.reduce(room / falling, 1) - padding),
-            np.fmin(upper, lower + np.fmin.reduce(room / rising, 1) + padding),
-        )
-        empty |= (lower > upper).any(1)
-    return lower, upper, empty
-
-
-def _steepness(
-    propagation: Propagation, boxes: Array, reaching: list[Array]
-) -> tuple[Array, Array, Array]:
-    """How fast the loss of each box's bound grows with each side; the loss; and the rounding.
-
-    An unstable neuron's loss is in proportion to its range, which the Jacobian shares out.
-    """
-    network = propagation.network
-    free = np.flatnonzero(propagation.boxes.radius.any(0))
-    radius = propagation.boxes.radius[boxes][:, free]
-    seeds = (free[:, None] == np.arange(network.input_size)).astype(np.float32)
-    tangents = [np.tile(seeds, (len(boxes), 1))]
-    steepness, (loss, error) = np.zeros((len(boxes), network.input_size)), np.zeros((2, len(boxes)))
-    for layer, bounds, coefficients in zip(network.layers, propagation.layers, reaching, strict=True):
-        size = np.abs(coefficients)
-        error += 4 * np.einsum("bm,bm->b", size * ~(layer.relu & (bounds.upper[boxes] < 0)), bounds.error[boxes])
-        total = np.zeros((len(tangents[0]), layer.size), np.float32)
-        for source, operator in layer.terms:
-            total += operator.single.apply(tangents[source])
-        if layer.relu:
-            jacobian = total.reshape(len(boxes), len(free), layer.size)
-            chord = bounds.lines[2, boxes]
-            gaps = size * chord * np.maximum(-bounds.lower[boxes], 0)
-            magnitude = np.abs(jacobian)
-            ranges = (radius[:, None].astype(np.float32) @ magnitude)[:, 0] + 1e-30
-            steepness[:, free] += (magnitude @ (gaps / ranges).astype(np.float32)[:, :, None])[:, :, 0]
-            loss += gaps.sum(1)
-            jacobian *= chord[:, None].astype(np.float32)
-        tangents.append(total)
-    return steepness, loss, error
+        candidates = points[order[((excess <= 0) | np.tile(~going, 2))[order]][:4]]
+        return _Bounded(remaining, hints, candidates, int((~going).sum()))

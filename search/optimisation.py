@@ -11,7 +11,7 @@ import numpy as np
 from reluproof.ir.certificate import Proof
 from reluproof.ir.deadline import OutOfTime
 from reluproof.search.bracketing import Bracket
-from reluproof.search.cascade import Cascade, is_empty
+from reluproof.search.cascade import cascade
 from reluproof.search.context import Context
 from reluproof.search.goals import Depth, Nearness
 from reluproof.search.incumbent import Incumbent
@@ -37,7 +37,7 @@ class Optimisation:
     def run(self) -> Outcome:
         """REFUTED means that no point beats the incumbent, or that there is no point at all."""
         goal = self.incumbent.goal
-        if is_empty(goal.whole):
+        if goal.whole.is_empty:
             self.refuted = goal.ceiling, ()
             return decide(goal.whole, self.incumbent, self.context)
         return self._closest(goal) if isinstance(goal, Nearness) else self._worst(goal)
@@ -123,6 +123,6 @@ class Optimisation:
         if not wins(witness):
             nearby = FirstWitness(incumbent.witnesses, self.context.deadline)
             problem = goal.within(min(goal.ceiling, self.bound + _NEARBY))
-            if Cascade(problem, nearby, self.context).run(complete=False).verdict is Verdict.FOUND:
+            if cascade(problem, nearby, self.context, complete=False).verdict is Verdict.FOUND:
                 incumbent.strict = nearby.witness if nearby.witness and wins(nearby.witness) else None
         return True

@@ -28,6 +28,15 @@ class Problem:
     def boxes(self) -> Boxes:
         return Boxes(self.region.lower[None], self.region.upper[None], self.region.balls)
 
+    @property
+    def is_empty(self) -> bool:
+        region = self.region
+        return bool((region.lower > region.upper).any()) or any(
+            ball.distance(np.clip(ball.distance.center, region.lower, region.upper))
+            > ball.radius * (1 + 1e-9)
+            for ball in region.balls
+        )
+
     @cached_property
     def free_count(self) -> int:
         return int(np.count_nonzero(self.region.upper > self.region.lower))

@@ -8,7 +8,7 @@ import numpy as np
 
 from reluproof.ir.query import Region
 from reluproof.passes.propagation import Propagation
-from reluproof.search.cascade import Cascade, is_empty
+from reluproof.search.cascade import cascade
 from reluproof.search.context import Context
 from reluproof.search.outcome import Outcome, Verdict
 from reluproof.search.problem import Problem
@@ -22,14 +22,14 @@ def decide(
     problem: Problem, collector: Collector, context: Context, started: Propagation | None = None
 ) -> Outcome:
     region = problem.region
-    if region.is_bounded or is_empty(problem):
-        return Cascade(problem, collector, context, started).run()
+    if region.is_bounded or problem.is_empty:
+        return cascade(problem, collector, context, started)
     anchor = np.clip(0, region.lower, region.upper)
     for radius in _RADII:
         lower = np.where(np.isfinite(region.lower), region.lower, anchor - radius)
         upper = np.where(np.isfinite(region.upper), region.upper, anchor + radius)
         boxed = replace(problem, region=replace(region, lower=lower, upper=upper))
-        outcome = Cascade(boxed, collector, context).run()
+        outcome = cascade(boxed, collector, context)
         if outcome.verdict is Verdict.FOUND:
             return outcome
         if outcome.timed_out:

@@ -16,9 +16,9 @@ from reluproof.ir.reduced import Reduced
 from reluproof.passes.analysis import Analysis
 from reluproof.passes.propagation import Interval, Propagation
 from reluproof.passes.reduction import reduce
-from reluproof.passes.refiners import Refiners
+from reluproof.passes.refiners import Refiners, ascent_products
 from reluproof.passes.rounding import LEAST_MARGIN
-from reluproof.passes.tightening import Tightening, relu_statistics
+from reluproof.passes.tightening import LADDERS, Tightening, relu_statistics
 from reluproof.search.context import Context
 from reluproof.search.problem import Problem, worst_rows
 
@@ -84,9 +84,28 @@ class Relaxation:
         whole = reduce(self.propagation, [(last, self.rows), *more])
         return whole.part(np.arange(whole.outputs))
 
-    @property
-    def unstable_count(self) -> int:
-        return sum(int(layer.unstable.sum()) for layer in self.propagation.layers)
+    def hardest(self, count: int) -> Array:
+        """Open cases, those with the lowest bounds first."""
+        least = worst_rows(self.least[None], self.problem.members[self.open])[0]
+        return self.open[np.argsort(least)[:count]]
+
+    def still_to_run(self, algorithms: list[str]) -> list[str]:
+        """The plan for a further round. Leading layers that have had their algorithm are done."""
+        layers = zip(algorithms, self.ran, self.propagation.layers, strict=True)
+        pending = [wanted != ran and bounds.unstable.any() for wanted, ran, bounds in layers]
+        done = [*pending, True].index(True)
+        return ["linear"] * done + algorithms[done:]
+
+    def affords_more(self, algorithms: list[str], products: float) -> bool:
+        """Whether a round with this budget would give some layer more than the last one did."""
+        reduced = self.reduced
+        for stage in reduced.stages[1:]:
+            layer, size = reduced.layer[stage.start], stage.start * (reduced.inputs + stage.start)
+            had, ladder = self.ran[layer] if self.ran else "linear", LADDERS[algorithms[layer]]
+            steps = ladder[ladder.index(had) + 1 :] if had in ladder else ()
+            if steps and ascent_products(steps[0], 2 * (stage.stop - stage.start), size) <= products:
+                return True
+        return False
 
     @property
     def least_excess(self) -> float:

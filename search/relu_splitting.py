@@ -76,7 +76,7 @@ class ReluSplitting:
         self._programs: dict[int, CasePrograms] = {}
         self._splits: list[tuple[Array, ...]] = []
         self._leaves: list[tuple[Array, Leaves]] = []
-        self._started = False
+        self.steps = 0
 
     @cached_property
     def lifted(self) -> Lifted:
@@ -84,7 +84,7 @@ class ReluSplitting:
 
     @property
     def done(self) -> bool:
-        return self._started and not (self.frontier.batches or self.stubborn.batches)
+        return self.steps > 0 and not (self.frontier.batches or self.stubborn.batches)
 
     @property
     def open_slots(self) -> Array:
@@ -93,8 +93,8 @@ class ReluSplitting:
 
     def step(self) -> Array:
         """Bound one batch; returns points that may be in a case."""
-        if not self._started:
-            self._started = True
+        self.steps += 1
+        if self.steps == 1:
             points = self._bound_roots()
         elif self.stubborn.batches:
             points = self._solve_programs(self.stubborn.pop(_PROGRAMS_PER_STEP))

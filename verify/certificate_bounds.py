@@ -74,6 +74,7 @@ class Bounds:
     layers: Sequence[Layer]
     ranges: list[Array]
     errors: list[Array] = field(default_factory=list)  # (boxes, neurons) for each layer
+    rising: Sequence[Array] = ()  # if given, the unstable ReLUs whose lower slope is 1, not 0
     largest: float = 0.0  # of any sum of magnitudes inside a layer
 
     def extend(self, known: Array | None) -> None:
@@ -159,7 +160,10 @@ class Bounds:
             if layer.relu:
                 low, high = np.minimum(ranges[0], 0), np.maximum(ranges[1], 0)
                 chord = high / np.maximum(high - low, np.finfo(float).tiny)
-                lam = nu * np.where(nu > 0, high > -_SLOPE_TIE * low, chord)
+                floor = high > -_SLOPE_TIE * low
+                if self.rising:
+                    floor = np.where((low < 0) & (high > 0), self.rising[index][box][:, kept], floor)
+                lam = nu * np.where(nu > 0, floor, chord)
                 # Each term is concave, or zero at the kink: its ends and that zero bound it.
                 terms = np.minimum(np.minimum(-lam * low, (nu - lam) * high), 0)
                 if listed:

@@ -20,6 +20,7 @@ from reluproof.verify.certificate_multipliers import (
     require_indexes,
     Listing,
 )
+from reluproof.verify.linear_maps import forward
 
 _VALUES_AT_ONCE = 1 << 17
 _MOST_NODES = 1 << 40
@@ -81,7 +82,7 @@ def require_input_tree(tree: InputTree, root: Bounds, members: Array, is_open: A
     require(tree.weights.shape == (len(tree.bounded), members.shape[1]), "weights are misshapen")
     require(np.isfinite(tree.weights) & (tree.weights >= 0), "a weight is negative or not finite")
     require(tree.lower.shape == tree.upper.shape == (len(tree.parent), inputs), "ragged boxes")
-    require(np.isfinite([tree.lower, tree.upper]), "a box is not finite")
+    require(np.isfinite(np.vstack([tree.lower, tree.upper, tree.guides])), "a box is not finite")
     require(tree.parent.shape == tree.child.shape == tree.axis.shape, "the splits are ragged")
     require_indexes(tree.axis, inputs, "split inputs")
     require_indexes(tree.child, _MOST_NODES, "node numbers")
@@ -110,9 +111,8 @@ def require_input_tree(tree: InputTree, root: Bounds, members: Array, is_open: A
             for inherited in known:
                 bounds.extend(inherited)
             ranges[:, at] = np.concatenate(bounds.ranges, axis=2)
-            cases[at], left[:, at] = _what_is_left(
-                bounds, members, cases[at], tree.weights[rows[at]]
-            )
+            hints = tree.weights[rows[at]], tree.guides[rows[at]]
+            cases[at], left[:, at] = _what_is_left(bounds, members, cases[at], *hints)
         if not len(going := np.flatnonzero(cases.any(1))):
             continue
         split = np.array([split_of.get(node, -1) for node in nodes[going].tolist()])
@@ -129,7 +129,7 @@ def require_input_tree(tree: InputTree, root: Bounds, members: Array, is_open: A
 
 
 def _what_is_left(
-    bounds: Bounds, members: Array, is_open: Array, weights: Array
+    bounds: Bounds, members: Array, is_open: Array, weights: Array, guides: Array
 ) -> tuple[Array, Array]:
     """The cases still open in each box, and a box around all of their points."""
     (box, case), top = np.nonzero(is_open), len(bounds.layers)
@@ -137,7 +137,15 @@ def _what_is_left(
     rows = np.vstack([row[:, None] == np.arange(members.shape[1]), weights[box] * members[case]])
     pair = np.append(pair, np.arange(len(box)))
     slopes, constants = bounds.forms({top: rows.astype(float)}, 0.0 * pair, box[pair], {}, top)
-    low, high = bounds.ranges[0][:, box]
+    values, rising = [guides.astype(float)], []
+    for layer, error in zip(bounds.layers, bounds.errors, strict=True):
+        z = sum((forward(op, values[source]) for source, op in layer.terms), layer.bias + 0 * error)
+        values.append(np.maximum(z, 0) if layer.relu else z)
+        rising.append(z > error)
+    sums = {top: rows[-len(box) :].astype(float)}
+    guided = replace(bounds, rising=rising).forms(sums, 0.0 * box, box, {}, top)
+    slopes, constants = np.vstack([slopes, guided[0]]), np.append(constants, guided[1])
+    pair, (low, high) = np.append(pair, np.arange(len(box))), bounds.ranges[0][:, box]
     empty = np.zeros(len(box), bool)
     size = abs(constants) + (abs(slopes) * np.maximum(high, -low)[pair]).sum(1)
     constants = constants - rounding(slopes.shape[1]) / 2 * size
