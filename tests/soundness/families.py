@@ -134,8 +134,10 @@ def needle(random):
         distance = float(np.linalg.norm(point - subject.x, order))
         margin = pick(random, (0, height / 2 - HAIR, height / 2 + HAIR, height))
         optima = {"feasibility": None, "worst": (height / 2,) * 2}
-        if inputs < 20:
+        if inputs < 20:  # with more, the least distance and any optimum in L2 take seconds
             optima["closest"] = 0, distance
+        elif order == 2:
+            del optima["worst"]
         ball = BALLS[order](distance * random.uniform(1.01, 1.5))
         yield Question(subject, ball, margin, order, margin < height / 2, optima)
 

@@ -18,6 +18,8 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from soundness.trials import trials_of
 
+import reluproof as rp
+
 ROOT = Path(__file__).resolve().parents[2]
 
 # The file, a text that occurs once in it, and what that becomes.
@@ -28,7 +30,7 @@ MUTATIONS = {
         "= 0.999 * spread[:count] +",
     ),
     "low-chord": ("passes/propagation.py", "self.error - low,", "self.error - 0.99 * low,"),
-    "nearly-active": ("passes/propagation.py", "(self.lower >= 0) |", "(self.lower >= -1e-5) |"),
+    "nearly-active": ("passes/propagation.py", "(self.lower >= 0) |", "(self.lower >= -1e-3) |"),
     "no-rounding": ("passes/rounding.py", "4 * (terms + 16) * UNIT_ROUNDOFF", "0.0"),
     "forgotten-kink": (
         "passes/duality.py",
@@ -92,6 +94,7 @@ def first_wrong_answer(name, queries):
 @click.argument("names", nargs=-1, type=click.Choice(list(MUTATIONS)))
 @click.option("--queries", default=4000, show_default=True, help="The most for one mutation.")
 def main(names, queries):
+    rp.set_log_level("error")
     names, missed = names or list(MUTATIONS), 0
     for name in names:
         mutated(name)

@@ -106,12 +106,14 @@ class Plane:
         )
 
     def beside_radius(self, step):
-        """The radius is `step` from the least distance."""
-        order = pick(self.random, (*NORMS, math.inf, math.inf))
-        least = self.distance(self.polygons, 0.0, order)
+        """The radius is `step` from the least distance. Linear bounds are tight on a small one."""
+        nearby = float(self.lead_at_center) + self.unit * 10 ** self.random.uniform(-3, -1)
+        margin = pick(self.random, (0.0, 0.0, nearby))
+        order = pick(self.random, (*NORMS, math.inf))
+        least = self.distance(self.polygons, margin, order)
         if least is None or least + step <= 0:
             return self.beside_margin(step, self.random_region())
-        return self.question(*self.ball(order, least + step), 0.0, order)
+        return self.question(*self.ball(order, least + step), margin, order)
 
     def beside_margin(self, step, area):
         """The margin is `step`, in units of the network's range, below the largest lead."""

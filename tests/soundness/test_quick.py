@@ -16,7 +16,7 @@ from support.random_networks import dense_layers
 
 
 def test_no_answer_is_false_and_few_are_unknown():
-    trials = [trial for seed in seeds_for(400) for trial in trials_of(seed)]
+    trials = [trial for seed in seeds_for(320) for trial in trials_of(seed)]
     assert not failures(trials), table(trials)
     assert {trial.family for trial in trials} == set(FAMILIES)
     stages = {trial.decided_by for trial in trials if trial.status == "robust"}

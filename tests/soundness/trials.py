@@ -16,7 +16,7 @@ import reluproof as rp
 
 _QUESTIONS, _SETTINGS = 5, 4
 QUERIES_PER_SEED = _QUESTIONS * _SETTINGS
-_SECONDS, _ILL_CONDITIONED_SECONDS = 10, 0.15
+_SECONDS, _ILL_CONDITIONED_SECONDS = 5, 0.12
 _MOST_UNKNOWN = 0.01
 
 # Each family comes once before any comes again.
