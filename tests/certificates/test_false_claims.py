@@ -61,7 +61,7 @@ def multiplier_arrays(certificate):
     """Pairs (name, array) of the certificate's own arrays, to be changed in place."""
     match certificate.proofs[0]:
         case [InputTree() as tree]:
-            return [("weights", tree.weights)]
+            return [("weights", tree.weights), ("guides", tree.guides)]
         case [ReluTree(leaves=batches) | Round(lemmas=batches)]:
             named = (pair for batch in batches for pair in vars(batch.multipliers).items())
             return [(name, array) for name, array in named if array is not None and array.size]
@@ -161,7 +161,7 @@ def test_a_negative_weight_cannot_refute_a_case_that_always_holds(fault):
     leaves = Leaves(root, Multipliers(weights, np.zeros((1, 0))))
     for tree in (
         ReluTree(Neurons(none, none, np.zeros(0)), none, none, none, (leaves,)),
-        InputTree(root, weights, none, no_boxes, no_boxes, none, none),
+        InputTree(root, weights, np.zeros((1, 1)), none, no_boxes, no_boxes, none, none),
     ):
         forged = Certificate(network.digest, "real", query, ((tree,),))
         assert "negative" in fault(forged, network)
@@ -187,7 +187,8 @@ def test_a_dropped_leaf_of_an_input_tree(fault, seed, random):
     claim, certificate = proved("input tree", seed)
     ((tree,),) = certificate.proofs
     kept = tree.bounded != random.choice(np.setdiff1d(tree.bounded, tree.parent))
-    tree = replace(tree, bounded=tree.bounded[kept], weights=tree.weights[kept])
+    by_box = {name: getattr(tree, name)[kept] for name in ("bounded", "weights", "guides")}
+    tree = replace(tree, **by_box)
     reason = fault(replace(certificate, proofs=((tree,),)), claim.subject.network)
     assert "neither refuted nor split" in reason
 

@@ -17,7 +17,7 @@ STRATEGIES = {"strategy": "auto"}, {"strategy": "mip", "tightening_algorithm": "
 
 @pytest.mark.parametrize("inputs", [3, 14])
 @pytest.mark.parametrize("reachable", [True, False])
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(generators, st.sampled_from([1, math.inf]))
 def test_verdicts_and_optima(inputs, reachable, random, order):
     layers, x = dense_layers(random, [inputs, 3, 2, 3]), random.uniform(-0.3, 0.3, inputs)

@@ -47,7 +47,7 @@ MUTATIONS = {
     ),
     "small-big-m": ("passes/lowering.py", "(a, -high)", "(a, -0.99 * high)"),
     "tolerant-refutation": ("search/relaxation.py", "[0] > LEAST_MARGIN", "[0] > -1e-5"),
-    "overshrunk-boxes": ("search/input_splitting.py", "= _SHRINK_PADDING *", "= -0.01 *"),
+    "overshrunk-boxes": ("search/box_bounds.py", "= _SHRINK_PADDING *", "= -0.01 *"),
     "lost-subproblems": ("search/relu_splitting.py", "self.stubborn.push(", "len("),
     "small-proof-radius": (
         "search/goals.py",
