@@ -92,7 +92,7 @@ def _box(box: Region) -> str:
         return ", ".join(f"{low:.9g} <= x{i} <= {high:.9g}" for i, (low, high) in ends)
     radius = (upper - lower) / 2
     return (
-        f"all {len(lower)} values in the stored box (inside [{lower.min():.7g}, {upper.max():.7g}], "
+        f"all {len(lower)} values in the stored box (in [{lower.min():.7g}, {upper.max():.7g}], "
         f"half-widths {radius.min():.7g} to {radius.max():.7g})"
     )
 

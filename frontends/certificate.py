@@ -1,9 +1,10 @@
-"""The certificate file: a .npz archive with a versioned JSON header and one pool per number type."""
+"""The certificate file: a .npz archive with a versioned JSON header and a pool per number type."""
 
 from __future__ import annotations
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from types import UnionType
@@ -90,7 +91,7 @@ def read_certificate(path: FilePath) -> tuple[Certificate, Any]:
     return Certificate(network, arithmetic, query, proofs), header.get("note")
 
 
-_hints = cache(get_type_hints)
+_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 @dataclass

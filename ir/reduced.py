@@ -125,7 +125,7 @@ class Reduced:
 
     def part(self, outputs: Array, signs: Array | float = 1.0) -> Reduced:
         """Only `signs * outputs`, and the neurons that those read, directly or not."""
-        needed = self.rows[outputs, self.inputs :].any(0)
+        needed = np.asarray(self.rows[outputs, self.inputs :].any(0))
         for stage in reversed(self.stages):
             reads = self.matrix[stage, self.inputs : self.inputs + stage.start]
             needed[: stage.start] |= reads[needed[stage]].any(0)

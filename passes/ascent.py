@@ -86,7 +86,10 @@ class Ascent:
         inputs, neurons = reduced.inputs, reduced.neurons
         floor, self.shift = self.theta * self.unstable + self.active, self.theta * self.side
         for stage in reversed(reduced.stages):
-            columns, later = slice(inputs + stage.start, inputs + stage.stop), slice(stage.stop, neurons)
+            columns, later = (
+                slice(inputs + stage.start, inputs + stage.stop),
+                slice(stage.stop, neurons),
+            )
             nu = self.nu[stage]
             nu[:] = self.objective[columns]
             if stage.stop < neurons:

@@ -54,7 +54,9 @@ class Cone:
         pending: dict[int, Array] = {}
         for source, operator in self.terms[self.top]:
             dense = isinstance(operator, Dense)
-            _add(pending, source, operator.weights[rows] if dense else operator.rows(rows).toarray())
+            _add(
+                pending, source, operator.weights[rows] if dense else operator.rows(rows).toarray()
+            )
         return pending
 
     def pull_back(self, pending: dict[int, Array], count: int, through: Through) -> Array:
@@ -88,7 +90,7 @@ def cones(
     edges = np.append(np.flatnonzero(np.diff(location[neurons[order]])) + 1, len(order))
     start = 0
     while start < len(order):
-        stop = edges[min(np.searchsorted(edges, start + _ROWS_PER_CONE), len(edges) - 1)]
+        stop = edges[min(int(np.searchsorted(edges, start + _ROWS_PER_CONE)), len(edges) - 1)]
         group = order[start:stop]
         cone = _cone(network, top, np.unique(neurons[group]), live)
         if cone is None:

@@ -17,7 +17,7 @@ def convexified(rows: Array, q: Array, mu: Array, slopes: Array) -> tuple[Array,
     scaled = np.sqrt(q[q > 0, None]) * rows[q > 0]
     mu = np.maximum(mu, np.einsum("jn,jn->n", scaled, scaled)) + 1e-4 * mu.mean() + 1e-20
     if len(scaled) > len(mu) and np.isfinite(scaled).all():
-        scaled = np.linalg.qr(scaled, mode="r")  # the same form, from fewer rows
+        scaled = np.asarray(np.linalg.qr(scaled, mode="r"))  # the same form, from fewer rows
     gram = (scaled / mu) @ scaled.T
     if not np.isfinite(gram).all():
         return mu, np.zeros_like(mu)

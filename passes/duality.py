@@ -66,6 +66,10 @@ def quadratic_bound(lifted: Lifted, multipliers: Multipliers, lower: Array, uppe
     reach = 1 + np.abs(z0)
     drift = (2 + np.abs(x0).max(1, keepdims=True, initial=0)) * lifted.error[:neurons]
     size = (q * reach**2).sum(1) + (mu * (1 + np.abs(x0)) ** 2).sum(1) + np.abs(ties) @ lifted.half
-    bound -= 2 * (q * reach * drift).sum(1) + allowance(sum(lifted.matrix.shape)) * size + allowance(0) * np.abs(ties).sum(1)
+    bound -= (
+        2 * (q * reach * drift).sum(1)
+        + allowance(sum(lifted.matrix.shape)) * size
+        + allowance(0) * np.abs(ties).sum(1)
+    )
     convex = [dominates(*pair, rows) for pair in zip(mu, q, strict=True)]
     return np.where(np.array(convex, bool) & np.isfinite(bound), bound, -np.inf)

@@ -50,5 +50,7 @@ def lift(reduced: Reduced) -> Lifted:
         matrix[later, :known] += (reads * slope[stage]) @ matrix[stage, :known]
         offset[later] += reads @ (slope[stage] * offset[stage] + half[stage])
         size = np.abs(matrix[stage]).sum(1) + np.abs(offset[stage]) + 2 * half[stage]
-        error[later] += np.abs(reads) @ (slope[stage] * error[stage] + allowance(sum(matrix.shape)) * size)
+        error[later] += np.abs(reads) @ (
+            slope[stage] * error[stage] + allowance(sum(matrix.shape)) * size
+        )
     return Lifted(reduced, matrix, reduced.rows[:, inputs + tied :], offset, error, slope, half)

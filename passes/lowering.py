@@ -273,5 +273,7 @@ def _add_norm(
     for at in [*grid, *(matrix @ cut + offset for cut in cuts or ())]:
         used = np.flatnonzero(np.abs(at) > 1e-6)  # d^2 >= 2 at d - at^2
         tangents = matrix[used].multiply(2 * at[used, None])
-        build.rows(len(used), -np.inf, (at * (at - 2 * offset))[used], tangents, (parts[used], -1.0))
+        build.rows(
+            len(used), -np.inf, (at * (at - 2 * offset))[used], tangents, (parts[used], -1.0)
+        )
     return _Norm(unit, power, int(total[0]))

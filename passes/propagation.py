@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Enclosure:
 
     @cached_property
     def live(self) -> Array:
-        return ~(self.upper <= 0).all(0) | (not self.relu)
+        return np.asarray(~(self.upper <= 0).all(0) | (not self.relu))
 
     @cached_property
     def output(self) -> Interval:
@@ -145,7 +145,7 @@ class Propagation:
         sides = np.stack([enclosure.lower, -enclosure.upper])
         for cone, group in cones(self.network, top, neuron, [layer.live for layer in self.layers]):
             box, at = owner[group], neuron[group]
-            # The side nearer to zero goes first: where it settles the sign, the other is not needed.
+            # The side nearer to zero goes first: if it settles the sign, the other can stay.
             side = (sides[1, box, at] > sides[0, box, at]).astype(int)
             for _ in range(2):
                 sign = 1.0 - 2 * side
@@ -178,7 +178,7 @@ class Propagation:
         return _finite(minimum)
 
     def output_forms(
-        self, rows: Array, owner: Array, watch: Callable[[int, slice, Array], None] | None = None
+        self, rows: Array, owner: Array, watch: Callable[[slice, int, Array], None] | None = None
     ) -> tuple[Array, Array]:
         """Slopes and constants of affine functions of the input below `rows @ output`.
 
@@ -187,7 +187,7 @@ class Propagation:
         cone = Cone.whole(self.network, len(self.layers) - 1)
         slopes, constant = np.empty((len(rows), self.network.input_size)), np.empty(len(rows))
         for step in self.steps(cone, len(rows)):
-            seen = watch and (lambda layer, values, step=step: watch(layer, step, values))
+            seen = watch and partial(watch, step)
             pending = {len(self.layers): rows[step].astype(float)}
             slopes[step], constant[step] = self._relax(cone, pending, owner[step], seen)
         return slopes, constant

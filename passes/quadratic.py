@@ -40,7 +40,8 @@ class QuadraticAscent:
         self.lifted, self.reduced, count = lifted, lifted.reduced, len(weights)
         neurons, width, self.tied = self.reduced.neurons, lifted.matrix.shape[1], len(lifted.slope)
         self.low, self.high, self.theta = (
-            np.broadcast_to(rows, (count, neurons)).astype(F32) for rows in (lower, upper, parameters)
+            np.broadcast_to(rows, (count, neurons)).astype(F32)
+            for rows in (lower, upper, parameters)
         )
         self.unstable = ((self.low < 0) & (self.high > 0)).astype(F32)
         self.active = (self.low >= 0).astype(F32)
@@ -76,10 +77,17 @@ class QuadraticAscent:
             self._envelope(stage, mean, _squares(spread[:, 1:]))
             if stage.stop <= self.tied:
                 least = np.maximum(mean, 0) * self.unstable[:, stage] + mean * self.active[:, stage]
-                ends = ((h - self.base[stage] * mean) / self.half[stage] - 1 for h in (least, self.top[:, stage]))
+                ends = (
+                    (h - self.base[stage] * mean) / self.half[stage] - 1
+                    for h in (least, self.top[:, stage])
+                )
                 own = moments[:, :, known : inputs + stage.stop]
-                own[:, 0] = np.clip(np.minimum(np.maximum(self.wanted[:, stage], next(ends)), next(ends)), -1, 1)
-                own[:, 1:] *= np.sqrt((1 - own[:, 0] ** 2 + _SLACK) / (_squares(own[:, 1:]) + 1e-20))[:, None]
+                own[:, 0] = np.clip(
+                    np.minimum(np.maximum(self.wanted[:, stage], next(ends)), next(ends)), -1, 1
+                )
+                own[:, 1:] *= np.sqrt(
+                    (1 - own[:, 0] ** 2 + _SLACK) / (_squares(own[:, 1:]) + 1e-20)
+                )[:, None]
 
     def _envelope(self, stage: slice, mean: Array, variance: Array) -> None:
         """The value, slope and curvature at the mean of the parabola above each ReLU."""
@@ -95,7 +103,11 @@ class QuadraticAscent:
         chord, active = right / span * unstable, self.active[:, stage]
         self.bend[:, stage] = bend
         self.tangent[:, stage] = chord + bend * (2 * mean - left - right) + active
-        self.top[:, stage] = chord * (mean - left) + active * mean + bend * ((mean - left) * (mean - right) + variance)
+        self.top[:, stage] = (
+            chord * (mean - left)
+            + active * mean
+            + bend * ((mean - left) * (mean - right) + variance)
+        )
 
     def _backward(self, memory: float) -> None:
         """Set all multipliers for the present moments, and average the descent into `pull`."""
@@ -113,12 +125,16 @@ class QuadraticAscent:
                 pull += (1 - memory) * (descent[:, :, own] - pull)
                 mean, sideways = self.moments[:, 0, own], _squares(pull[:, 1:]) + _TINY**2
                 self.force[:, own] = np.sqrt(sideways)
-                self.wanted[:, stage] = pull[:, 0] / np.sqrt(pull[:, 0] ** 2 + sideways) * np.sqrt(1 + _SLACK)
+                self.wanted[:, stage] = (
+                    pull[:, 0] / np.sqrt(pull[:, 0] ** 2 + sideways) * np.sqrt(1 + _SLACK)
+                )
                 self.mu[:, own] = np.sqrt(sideways / (1 - mean**2 + _SLACK)) / 2
                 nu[:] = (2 * self.mu[:, own] * mean - descent[:, 0, own]) / self.half[stage]
                 descent[:, 0, own] = 2 * self.mu[:, own] * mean
             theta, unstable = self.theta[:, stage], self.unstable[:, stage]
-            slope = np.where(nu > 0, theta * unstable + self.active[:, stage], self.tangent[:, stage])
+            slope = np.where(
+                nu > 0, theta * unstable + self.active[:, stage], self.tangent[:, stage]
+            )
             self.lam[:, stage] = nu * (slope - self.base[stage]) - theta * self.side[:, stage]
             self.curvature[:, stage] = np.maximum(-nu, 0) * self.bend[:, stage]
             spread *= 2 * self.curvature[:, None, stage]
@@ -157,8 +173,10 @@ class QuadraticAscent:
                 size = np.abs(self.nu)
                 units = np.where(self.unstable, 1, (size + size.mean(1, keepdims=True)) / 2)
                 ceiling = np.where(self.unstable, F32(1), F32(np.inf))
-            decay = F32(1 - 0.9 * step / steps)
-            pace = _PACE / (self.force + _PACE_FLOOR * self.force[:, :inputs].mean(1, keepdims=True))
+            decay = 1 - 0.9 * step / steps
+            pace = _PACE / (
+                self.force + _PACE_FLOOR * self.force[:, :inputs].mean(1, keepdims=True)
+            )
             self.moments += self.pull * pace[:, None]
             free = self.moments[:, :, :inputs]
             free /= np.sqrt(np.maximum(_squares(free), 1))[:, None]
@@ -166,9 +184,15 @@ class QuadraticAscent:
             np.clip(self.theta, 0, ceiling, out=self.theta)
             if combines:
                 reach = self.reduced.output_reach.astype(F32)[:, None]
-                self.weights = stepped_weights(self.weights.T, self._outputs().T, reach, rate * decay).T
+                self.weights = stepped_weights(
+                    self.weights.T, self._outputs().T, reach, rate * decay
+                ).T
         value = (self.weights * self._outputs()).sum(1) - (self.theta * self.side * self.z).sum(1)
-        gap = np.maximum(-self.nu, 0) * np.maximum(self.top - np.maximum(self.z, 0), 0) * self.unstable
+        gap = (
+            np.maximum(-self.nu, 0)
+            * np.maximum(self.top - np.maximum(self.z, 0), 0)
+            * self.unstable
+        )
         found = Multipliers(self.weights, self.lam)
         return Estimate(value, found, self.theta, self.moments[:, 0, :inputs], self.z, self.nu, gap)
 

@@ -25,9 +25,8 @@ from reluproof.passes.lifting import lift
 from reluproof.passes.lowering import lower_to_mip
 from reluproof.passes.quadratic import RANK, QuadraticAscent
 
-import os
 SECONDS_PER_SOLVE = 20.0
-_SLOPE_STEPS, _QUADRATIC_STEPS = int(os.environ.get("SS",8)), int(os.environ.get("QS",24))
+_SLOPE_STEPS, _QUADRATIC_STEPS = 8, 24
 _SOLVER_TOLERANCE = 2e-9  # per scaled variable, taken off every bound that a MIP solver gives
 
 # Some outputs, their bounds, and the multipliers that prove them; None on a solver's word.
@@ -111,7 +110,9 @@ class Refiners:
         options = dict(self.options)
         deadline = self.deadline.within(options.pop("time_limit", SECONDS_PER_SOLVE))
         started, stats = time.perf_counter(), self.stats
-        solution = guarded.solve(backend, program, Settings(deadline, options, stop_at_bound=enough))
+        solution = guarded.solve(
+            backend, program, Settings(deadline, options, stop_at_bound=enough)
+        )
         stats.bound_request_count += 1
         stats.bound_solver_call_count += 1
         stats.bound_solver_wall_time += time.perf_counter() - started

@@ -32,7 +32,11 @@ def magnitudes(lower: Array, upper: Array) -> Array:
     """How large values can be: zero only if they are, and infinite if too large to bound."""
     sizes = np.maximum(upper, -lower)
     sizes += LEAST_MAGNITUDE * (sizes > 0)
-    return sizes if sizes.max(initial=0) <= LARGEST_VALUE else np.where(sizes <= LARGEST_VALUE, sizes, np.inf)
+    return (
+        sizes
+        if sizes.max(initial=0) <= LARGEST_VALUE
+        else np.where(sizes <= LARGEST_VALUE, sizes, np.inf)
+    )
 
 
 def network_allowance(network: Network) -> float:
@@ -44,7 +48,9 @@ def _only_moves_values(layer: Layer) -> bool:
     operators = [term.operator for term in layer.terms]
     return (
         not layer.bias.any()
-        and all(isinstance(op, Gather) and np.isin(op.weights, (-1, 0, 1)).all() for op in operators)
+        and all(
+            isinstance(op, Gather) and np.isin(op.weights, (-1, 0, 1)).all() for op in operators
+        )
         and bool(np.all(sum(np.abs(op.weights) for op in operators) <= 1))
     )
 

@@ -86,7 +86,7 @@ class Tightening:
                     break
                 self.algorithms[-1] = step
                 self._bound(step, reduced, index, positions, sides, rows, side[rows])
-                settled = ~((sides < 0).all(0) | exhaustive)[rows]
+                settled = ~np.logical_or((sides < 0).all(0), exhaustive)[rows]
                 if step in _SOLVER_STEPS:
                     self._count_settled(side[rows[settled]] == 0)
                 rows = rows[~settled]

@@ -28,7 +28,9 @@ class AttackPlans:
         if self.problem.region.constraints:
             return self._vertices()
         members = self.problem.members[relaxation.hardest(4)]
-        return self._walk(self.problem.boxes.minimiser(members @ relaxation.slopes), members, 6, 1.0)
+        return self._walk(
+            self.problem.boxes.minimiser(members @ relaxation.slopes), members, 6, 1.0
+        )
 
     def from_anywhere(self, relaxation: Relaxation, sample: bool) -> Array:
         """Many long walks from random points; if `sample`, from the best of many more."""
@@ -38,7 +40,9 @@ class AttackPlans:
             members = problem.members[np.resize(relaxation.hardest(count), count)]
             return self._walk(self._random_points(count), members, 30, 0.6)
         points = self._random_points(count * _SAMPLES_PER_WALK)
-        excess = worst_rows(Attack(problem.network, problem.boxes, self.deadline).outputs(points), members)
+        excess = worst_rows(
+            Attack(problem.network, problem.boxes, self.deadline).outputs(points), members
+        )
         best = np.argsort(excess.min(1))[:count]
         return self._walk(points[best], members[excess[best].argmin(1)], 20, 0.2)
 

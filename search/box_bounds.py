@@ -37,15 +37,19 @@ def linear_forms(propagation: Propagation, members: Array, is_open: Array) -> Fo
     slopes, constants = np.zeros((len(box), 0, lower.shape[1])), np.zeros((len(box), 0))
     if table.shape[1] > 1:
         owner, row = np.nonzero(is_open @ members)
-        slopes, constants = propagation.output_forms(row[:, None] == np.arange(weights.shape[1]), owner)
-        place = np.searchsorted(owner * weights.shape[1] + row, box[:, None] * weights.shape[1] + table)
+        slopes, constants = propagation.output_forms(
+            row[:, None] == np.arange(weights.shape[1]), owner
+        )
+        place = np.searchsorted(
+            owner * weights.shape[1] + row, box[:, None] * weights.shape[1] + table
+        )
         slopes, constants = slopes[place], constants[place]
         np.maximum.at(weights, (box[:, None], table), _mixture(slopes, constants, lower, upper))
     else:
         weights[:] = 1
     reaching = [np.zeros((len(box), layer.size), F32) for layer in propagation.network.layers]
 
-    def watch(layer: int, step: slice, coefficients: Array) -> None:
+    def watch(step: slice, layer: int, coefficients: Array) -> None:
         reaching[layer][step] = coefficients
 
     sums = weights[box] * members[case]
@@ -115,7 +119,9 @@ def losses(propagation: Propagation, boxes: Array, reaching: list[Array]) -> Los
     seeds = (free[:, None] == np.arange(network.input_size)).astype(F32)
     tangents, discount = [np.tile(seeds, (len(boxes), 1))], 1.0
     steepness, (loss, error) = np.zeros((len(boxes), network.input_size)), np.zeros((2, len(boxes)))
-    for layer, bounds, coefficients in zip(network.layers, propagation.layers, reaching, strict=True):
+    for layer, bounds, coefficients in zip(
+        network.layers, propagation.layers, reaching, strict=True
+    ):
         size = np.abs(coefficients)
         passes = bounds.lines[2, boxes]
         error += 4 * np.einsum("bm,bm->b", size * (passes > 0), bounds.error[boxes])

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from reluproof.search.attempt import Attempt
 from reluproof.search.input_splitting import InputSplitting
-from reluproof.search.relu_splitting import ReluSplitting, E
+from reluproof.search.relu_splitting import ReluSplitting
 
 FEW_INPUTS = 12
 _MOST_STALLS = 24  # subproblems within rounding error of a tie, before the search gives up
 _FIRST_SECONDS = 0.15  # for input splitting alone
 _RELU_SHARE = 0.1  # of the time, where inputs are few
-_FIRST_BUDGET, _BUDGET_GROWTH = E("B0", 1e9), E("BG", 8)  # products, for one layer of one round of tightening
+_FIRST_BUDGET, _BUDGET_GROWTH = 1e9, 8  # products, for one layer of one round of tightening
 
 Search = InputSplitting | ReluSplitting
 
@@ -26,6 +26,7 @@ class Branching:
     def run(self, may_tighten: bool) -> bool:
         """Whether every case is refuted. If not, some subproblem is too close to call."""
         problem = self.attempt.problem
+        search: Search | None
         if problem.free_count <= FEW_INPUTS and not problem.region.balls:
             search = self._split_both_ways()
         else:
@@ -41,7 +42,7 @@ class Branching:
         algorithms = ["quadratic"] * len(attempt.problem.network.layers)
         while may_tighten:
             # Branch for about as long as tightening will take, in case that is enough.
-            self._advance(search, work=E("PRE", 1.0) * budget)
+            self._advance(search, work=budget)
             if _is_over(search):
                 return search
             attempt.attack(lambda plans: plans.from_anywhere(attempt.relaxation, sample=False))

@@ -1,9 +1,10 @@
-"""Decides small problems in rational arithmetic, where floats cannot tell: ties and cancellation."""
+"""Decides small problems in rational arithmetic, where ties or cancellation defeat floats."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from reluproof.search.problem import Problem
 _MOST_PRODUCTS = 4000
 _MOST_INPUTS = 24
 
-_rational = np.frompyfunc(Fraction, 1, 1)
+_rational: Callable[[Array], Any] = np.frompyfunc(Fraction, 1, 1)
 
 
 def is_tractable(problem: Problem) -> bool:
@@ -45,10 +46,14 @@ def exact_points(problem: Problem, deadline: Deadline) -> Iterator[Array]:
 
     def affine(values: list[Array]) -> Array:
         index = len(values) - 1
-        forms = _rational(np.column_stack([np.zeros((layers[index].size, len(free))), layers[index].bias]))
+        forms = _rational(
+            np.column_stack([np.zeros((layers[index].size, len(free))), layers[index].bias])
+        )
         return sum((matrix @ values[source] for source, matrix in matrices[index]), forms)
 
-    def explore(values: list[Array], forms: Array, neuron: int, rows: list[Array]) -> Iterator[Array]:
+    def explore(
+        values: list[Array], forms: Array, neuron: int, rows: list[Array]
+    ) -> Iterator[Array]:
         index = len(values) - 1
         if index == len(layers) - 1:
             for members in problem.members:

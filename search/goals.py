@@ -46,7 +46,9 @@ class Nearness:
         """A limit that leaves the whole region."""
         if self.whole.region.generator:
             return math.inf
-        return min([self._farthest, *(b.radius for b in self.whole.region.balls if self._is_own(b))])
+        return min(
+            [self._farthest, *(b.radius for b in self.whole.region.balls if self._is_own(b))]
+        )
 
     def _is_own(self, ball: Ball) -> bool:
         pairs = zip(vars(ball.distance).values(), vars(self.distance).values(), strict=True)
@@ -66,7 +68,9 @@ class Nearness:
         balls = [ball for ball in region.balls if not self._is_own(ball)]
         if distance.order != math.inf and limit < self._farthest:
             balls.append(Ball(distance, limit))
-        return replace(self.whole, region=replace(region, lower=lower, upper=upper, balls=(*balls,)))
+        return replace(
+            self.whole, region=replace(region, lower=lower, upper=upper, balls=(*balls,))
+        )
 
     def exclude(self, model_input: Array, limit: float) -> bool:
         """Cut off a generated input that is too far; returns whether the problem has changed."""

@@ -120,7 +120,10 @@ class InputSplitting:
         excess = problem.excess(points).min(1)
         is_open = np.zeros_like(nodes.open)
         is_open[box, forms.case[left]] = True
-        lower, upper = np.minimum.reduceat(lower[left], starts), np.maximum.reduceat(upper[left], starts)
+        lower, upper = (
+            np.minimum.reduceat(lower[left], starts),
+            np.maximum.reduceat(upper[left], starts),
+        )
 
         lost = losses(propagation, kept, [layer[hardest] for layer in forms.reaching])
         width = upper - lower
@@ -135,8 +138,11 @@ class InputSplitting:
             inherited[:, 1, start:stop] = layer.upper[kept[going]]
         promise = excess.reshape(2, -1).min(0)
         scores = (scores + LEAST_MARGIN * width) * divisible
-        parts = nodes.number[kept], lower, upper, is_open[kept]
-        remaining = _Boxes(*(part[going] for part in parts), inherited, scores[going], promise[going])
+        number, lower, upper, is_open, scores, promise = (
+            part[going]
+            for part in (nodes.number[kept], lower, upper, is_open[kept], scores, promise)
+        )
+        remaining = _Boxes(number, lower, upper, is_open, inherited, scores, promise)
         order = np.argsort(excess)
         candidates = points[order[((excess <= 0) | np.tile(~going, 2))[order]][:4]]
         return _Bounded(remaining, hints, candidates, int((~going).sum()))

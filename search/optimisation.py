@@ -124,5 +124,7 @@ class Optimisation:
             nearby = FirstWitness(incumbent.witnesses, self.context.deadline)
             problem = goal.within(min(goal.ceiling, self.bound + _NEARBY))
             if cascade(problem, nearby, self.context, complete=False).verdict is Verdict.FOUND:
-                incumbent.strict = nearby.witness if nearby.witness and wins(nearby.witness) else None
+                incumbent.strict = (
+                    nearby.witness if nearby.witness and wins(nearby.witness) else None
+                )
         return True

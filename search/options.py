@@ -14,7 +14,15 @@ if TYPE_CHECKING:
     from reluproof.passes.analysis import Pass
 
 STRATEGIES = ("auto", "mip")
-TIGHTENING_ALGORITHMS = ("auto", "interval_arithmetic", "linear", "slopes", "quadratic", "lp", "mip")
+TIGHTENING_ALGORITHMS = (
+    "auto",
+    "interval_arithmetic",
+    "linear",
+    "slopes",
+    "quadratic",
+    "lp",
+    "mip",
+)
 ARITHMETICS = ("real", "float16", "float32", "float64")
 
 

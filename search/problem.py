@@ -90,7 +90,9 @@ class Problem:
     def network(self) -> Network:
         shift, first = len(self._prefix), 0 if self.input_layer is None else self.input_layer + 1
         body = [
-            replace(layer, terms=tuple(Term(s + shift if s else first, op) for s, op in layer.terms))
+            replace(
+                layer, terms=tuple(Term(s + shift if s else first, op) for s, op in layer.terms)
+            )
             if shift
             else layer
             for layer in self.model.layers

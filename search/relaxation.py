@@ -103,7 +103,10 @@ class Relaxation:
             layer, size = reduced.layer[stage.start], stage.start * (reduced.inputs + stage.start)
             had, ladder = self.ran[layer] if self.ran else "linear", LADDERS[algorithms[layer]]
             steps = ladder[ladder.index(had) + 1 :] if had in ladder else ()
-            if steps and ascent_products(steps[0], 2 * (stage.stop - stage.start), size) <= products:
+            if (
+                steps
+                and ascent_products(steps[0], 2 * (stage.stop - stage.start), size) <= products
+            ):
                 return True
         return False
 
@@ -129,17 +132,27 @@ def tighten(
         algorithms = [checkable.get(name, name) for name in algorithms]
     budget = deadline.within(deadline.remaining / 2)
     refiners = Refiners(
-        budget, options.backend, options.tightening_options, True, context.stats, context.map, products
+        budget,
+        options.backend,
+        options.tightening_options,
+        True,
+        context.stats,
+        context.map,
+        products,
     )
     propagation = Propagation(problem.network, problem.boxes, deadline)
-    tightening = Tightening(propagation, refiners, problem.side_layer, [] if options.certify else None)
+    tightening = Tightening(
+        propagation, refiners, problem.side_layer, [] if options.certify else None
+    )
     tightening.run(algorithms, known)
     solver_word, names = tightening.solver_word, tightening.algorithms
     if options.passes:
         solver_word |= _run_own_passes(propagation, names, context)
     context.stats.relu_layers = relu_statistics(propagation, names, tightening.seconds)
     relaxation = Relaxation.of(problem, propagation, cases)
-    return replace(relaxation, lemmas=tuple(tightening.lemmas or ()), solver_word=solver_word, ran=tuple(names))
+    return replace(
+        relaxation, lemmas=tuple(tightening.lemmas or ()), solver_word=solver_word, ran=tuple(names)
+    )
 
 
 def _run_own_passes(propagation: Propagation, names: list[str], context: Context) -> bool:

@@ -22,18 +22,15 @@ from reluproof.search.linear_programs import CasePrograms, case_rows
 from reluproof.search.problem import worst_rows
 from reluproof.search.relaxation import Relaxation
 
-import os
-def E(name, default): return type(default)(os.environ.get(name, default))
-
 _LEVELS = 4  # the most ReLUs split at once, while the frontier is small
-_VALUES_PER_BATCH = E("VPB", 1 << 16)
-_SMALL_BATCH_PRODUCTS = E("SBP", 1 << 22)
+_VALUES_PER_BATCH = 1 << 16
+_SMALL_BATCH_PRODUCTS = 1 << 22
 _PROGRAMS_PER_STEP = 4
-_ROOT_STEPS, _NODE_STEPS = E("RS", 24), E("NS", 10)
-_ROOT_RATE, _NODE_RATE = E("RR", 0.5), E("NR", 0.25)
-_QUADRATIC_ROOT_STEPS, _QUADRATIC_NODE_STEPS = E("QRS", 40), E("QNS", 20)
-_QUADRATIC_GAIN = E("QG", 4.0)
-_STUBBORN = E("STUB", 0.3)
+_ROOT_STEPS, _NODE_STEPS = 24, 10
+_ROOT_RATE, _NODE_RATE = 0.5, 0.25
+_QUADRATIC_ROOT_STEPS, _QUADRATIC_NODE_STEPS = 40, 20
+_QUADRATIC_GAIN = 4.0
+_STUBBORN = 0.3
 _WIDE = 16  # with fewer first-layer ReLUs or inputs, the quadratic bound gains little
 
 
@@ -151,7 +148,10 @@ class ReluSplitting:
         curved = self._bound(left, _QUADRATIC_ROOT_STEPS, _ROOT_RATE)
         after = _Subproblems.joined([curved.splittable, curved.stubborn])
         # It must gain more than the few levels of splits that its cost would buy.
-        gains = after.value - left.value[np.argsort(left.slot)][np.searchsorted(np.sort(left.slot), after.slot)]
+        gains = (
+            after.value
+            - left.value[np.argsort(left.slot)][np.searchsorted(np.sort(left.slot), after.slot)]
+        )
         self.quadratic = bool(gains.sum() > _QUADRATIC_GAIN * after.stake.sum())
         if self.quadratic:
             shape = (len(linear.stubborn), *after.moments.shape[1:])
@@ -182,7 +182,9 @@ class ReluSplitting:
         return self.reduced.lower * (signs <= 0), self.reduced.upper * (signs >= 0)
 
     def _bound_children(self, nodes: _Subproblems) -> _Bounded:
-        return self._bound(nodes, _QUADRATIC_NODE_STEPS if self.quadratic else _NODE_STEPS, _NODE_RATE)
+        return self._bound(
+            nodes, _QUADRATIC_NODE_STEPS if self.quadratic else _NODE_STEPS, _NODE_RATE
+        )
 
     def _bound(self, nodes: _Subproblems, steps: int, rate: float) -> _Bounded:
         reduced, deadline = self.reduced, self.context.deadline
@@ -191,7 +193,9 @@ class ReluSplitting:
         lower, upper = self._ranges(nodes.signs)
         arguments = lower, upper, nodes.parameters, nodes.weights
         if self.quadratic:
-            curved = QuadraticAscent(self.lifted, *arguments, nodes.moments if nodes.moments.size else None)
+            curved = QuadraticAscent(
+                self.lifted, *arguments, nodes.moments if nodes.moments.size else None
+            )
             estimate, moments = curved.run(steps, rate, deadline), curved.moments
             hopeful = np.flatnonzero(estimate.value > 0.5 * self._shortfall)
             multipliers = curved.multipliers(hopeful)
@@ -202,7 +206,10 @@ class ReluSplitting:
             else:
                 self._shortfall *= 0.8
         else:
-            estimate, moments = Ascent(reduced, *arguments).run(steps, rate, deadline), nodes.moments
+            estimate, moments = (
+                Ascent(reduced, *arguments).run(steps, rate, deadline),
+                nodes.moments,
+            )
             hopeful = np.flatnonzero(estimate.value > 0)
             multipliers = estimate.multipliers[hopeful]
             bounds = dual_bound(reduced, multipliers, lower[hopeful], upper[hopeful])
@@ -292,7 +299,7 @@ class ReluSplitting:
 def _scores(estimate: Estimate, lower: Array, upper: Array, rows: Array) -> Array:
     """What each ReLU's relaxation costs near the minimiser, with its size to break ties."""
     sizes = -lower[rows] * upper[rows]
-    return estimate.gap[rows] + sizes * (E("TIE", 1e-3) * np.abs(estimate.nu[rows]) + 1e-20)
+    return estimate.gap[rows] + sizes * (1e-3 * np.abs(estimate.nu[rows]) + 1e-20)
 
 
 def _padded(values: Array) -> Array:
@@ -301,7 +308,11 @@ def _padded(values: Array) -> Array:
 
 
 def _ranked(scores: Array) -> Array:
-    left, rows, ranking = scores.copy(), np.arange(len(scores)), np.empty((len(scores), _LEVELS), int)
+    left, rows, ranking = (
+        scores.copy(),
+        np.arange(len(scores)),
+        np.empty((len(scores), _LEVELS), int),
+    )
     for level in range(_LEVELS):
         best = left.argmax(1)
         ranking[:, level] = np.where(left[rows, best] > 0, best, -1)

@@ -28,7 +28,9 @@ def can_screen(query: Query) -> bool:
         and not case.constraints.relative_error
         for case in query.cases
     )
-    return plain and region.is_box and region.is_bounded and (region.lower <= region.upper).all()
+    return (
+        plain and region.is_box and region.is_bounded and bool(np.all(region.lower <= region.upper))
+    )
 
 
 def batch_size(network: Network) -> int:

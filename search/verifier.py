@@ -97,13 +97,17 @@ class Verifier:
         with np.errstate(all="ignore"), suppress(OutOfTime):
             for start in range(0, len(eligible), size):
                 batch = eligible[start : start + size]
-                bounds, refuted = screening.screen(self._model, [queries[i] for i in batch], deadline)
+                bounds, refuted = screening.screen(
+                    self._model, [queries[i] for i in batch], deadline
+                )
                 for box, index in enumerate(batch):
                     query = queries[index]
                     if not refuted[box]:
                         key = _key(query.cases[0].region)
                         self._screened[key] = bounds.of_box(box, self._model, deadline)
-                    elif self.options.arithmetic == "real" or not self._overflow(self._problems(query)):
+                    elif self.options.arithmetic == "real" or not self._overflow(
+                        self._problems(query)
+                    ):
                         certificate = self._certificate(query, [()])
                         answers[index] = Answer(
                             Status.ROBUST, "linear bounds", "bounds", certificate=certificate
@@ -143,7 +147,9 @@ class Verifier:
             started = self._screened.get(_key(problem.region)) if problem.region.is_box else None
             outcome = decide(problem, collector, context, started)
             if collector.witness:
-                return Answer(Status.ADVERSARIAL, outcome.stage or "search", witness=collector.witness)
+                return Answer(
+                    Status.ADVERSARIAL, outcome.stage or "search", witness=collector.witness
+                )
             outcomes.append(outcome)
             candidate = collector.witnesses.rejected or candidate
         if undecided := [outcome for outcome in outcomes if outcome.verdict is Verdict.OPEN]:
@@ -163,11 +169,19 @@ class Verifier:
         self, problem: Problem, judge: Judge, objective: Closest | Worst, context: Context
     ) -> Answer:
         closest = isinstance(objective, Closest)
-        goal = Nearness(problem, objective) if isinstance(objective, Closest) else Depth(problem, objective)
+        goal = (
+            Nearness(problem, objective)
+            if isinstance(objective, Closest)
+            else Depth(problem, objective)
+        )
         incumbent = Incumbent(goal, Witnesses(problem, judge), context.deadline)
         search = Optimisation(incumbent, context)
         outcome = search.run()
-        witness, finished, sign = incumbent.witness, outcome.verdict is Verdict.REFUTED, 1 if closest else -1
+        witness, finished, sign = (
+            incumbent.witness,
+            outcome.verdict is Verdict.REFUTED,
+            1 if closest else -1,
+        )
         status = Status.ADVERSARIAL if witness else Status.ROBUST if finished else Status.UNKNOWN
         has_bound = math.isfinite(search.bound)
         certificate = None
@@ -198,7 +212,9 @@ class Verifier:
 
     def _overflow(self, problems: list[Problem]) -> str | None:
         dtype = self.options.arithmetic
-        if dtype != "real" and any(may_overflow(self._as_stored, p.region, dtype) for p in problems):
+        if dtype != "real" and any(
+            may_overflow(self._as_stored, p.region, dtype) for p in problems
+        ):
             return f"values may overflow {dtype}, which no bound covers; ask in real arithmetic"
         return None
 

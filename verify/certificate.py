@@ -15,9 +15,9 @@ from reluproof.ir.query import Constraints, Region
 from reluproof.verify.certificate_bounds import MARGIN, ROWS_AT_ONCE, Bounds, in_float_type
 from reluproof.verify.certificate_multipliers import (
     Invalid,
+    Listing,
     require,
     require_indexes,
-    Listing,
 )
 from reluproof.verify.certificate_trees import refuted_by_relu_tree, require_input_tree
 
@@ -124,4 +124,4 @@ def _plainly_refuted(bounds: Bounds, members: Array) -> Array:
         rows = np.arange(start, min(start + ROWS_AT_ONCE, count))
         forms = bounds.neuron_forms(top, rows, np.ones(len(rows)), 0 * rows, {})
         least.append(bounds.minimum(*forms, 0 * rows))
-    return (members & (np.concatenate(least) > MARGIN)).any(1)
+    return np.asarray((members & (np.concatenate(least) > MARGIN)).any(1))

@@ -149,7 +149,7 @@ class Bounds:
             if (nu := pending.pop(index + 1, None)) is None and listed is None:
                 continue
             nu = np.zeros((len(box), layer.size)) if nu is None else nu
-            used = nu.any(0)
+            used = np.asarray(nu.any(0))
             if listed:
                 used[listed.positions] = True
             kept = slice(None) if used.all() else np.flatnonzero(used)
@@ -162,7 +162,9 @@ class Bounds:
                 chord = high / np.maximum(high - low, np.finfo(float).tiny)
                 floor = high > -_SLOPE_TIE * low
                 if self.rising:
-                    floor = np.where((low < 0) & (high > 0), self.rising[index][box][:, kept], floor)
+                    floor = np.where(
+                        (low < 0) & (high > 0), self.rising[index][box][:, kept], floor
+                    )
                 lam = nu * np.where(nu > 0, floor, chord)
                 # Each term is concave, or zero at the kink: its ends and that zero bound it.
                 terms = np.minimum(np.minimum(-lam * low, (nu - lam) * high), 0)
@@ -170,7 +172,9 @@ class Bounds:
                     at = np.searchsorted(np.flatnonzero(used), listed.positions)
                     lam[:, at] = listed.lam + listed.slope * nu[:, at]
                     if listed.reads is None:
-                        terms[:, at] = _listed_terms(nu[:, at], lam[:, at], listed, *ranges[:, :, at])
+                        terms[:, at] = _listed_terms(
+                            nu[:, at], lam[:, at], listed, *ranges[:, :, at]
+                        )
                     else:
                         terms[:, at], listed.reads[:] = 0, nu[:, at]
                 constants = constants + terms.sum(1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Invalid(Exception):
     """The certificate does not prove its claim; the message says where it fails."""
 
 
-def require(condition: object, fault: str) -> None:
+def require(condition: Any, fault: str) -> None:
     if not np.all(condition):
         raise Invalid(fault)
 
@@ -64,7 +65,9 @@ class Listing:
         x is the input, then r = relu(z) - slope * z for the neurons before the last layer.
         """
         bounds, stages, tied = self.bounds, self.stages, self.stages[max(self.stages)].start
-        ends = np.hstack([bounds.ranges[i + 1][:, 0, self.position[at]] for i, at in stages.items()])
+        ends = np.hstack(
+            [bounds.ranges[i + 1][:, 0, self.position[at]] for i, at in stages.items()]
+        )
         low, high = np.minimum(ends[0], 0), np.maximum(ends[1], 0)
         slope = high / np.maximum(high - low, np.finfo(float).tiny) * (np.arange(len(low)) < tied)
         longest = np.maximum(-slope * low, (1 - slope) * high)[:tied] * (1 + rounding(0))
@@ -121,7 +124,9 @@ class Listing:
         ends = slopes * self.bounds.ranges[0] - squares[:, :, :inputs]
         least = least + ends.min(0).sum(1) - squares[0, :, inputs:].sum(1)
         size = (q * reach**2).sum(1) + 3 * squares.sum((0, 2))
-        least -= 2 * (q * reach * drift).sum(1) + self._unit * size + rounding(0) * abs(tilt) @ extent
+        least -= (
+            2 * (q * reach * drift).sum(1) + self._unit * size + rounding(0) * abs(tilt) @ extent
+        )
         convex = [_dominates(*pair, rows[:, free]) for pair in zip(mu[:, free], q, strict=True)]
         return np.where(convex, finite(least), -np.inf)
 

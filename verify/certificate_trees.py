@@ -16,9 +16,9 @@ from reluproof.ir.arrays import Array
 from reluproof.ir.certificate import InputTree, ReluTree
 from reluproof.verify.certificate_bounds import MARGIN, ROWS_AT_ONCE, Bounds, rounding
 from reluproof.verify.certificate_multipliers import (
+    Listing,
     require,
     require_indexes,
-    Listing,
 )
 from reluproof.verify.linear_maps import forward
 

@@ -65,7 +65,7 @@ def test_bad_model(tmp_path, cause):
         ("m.onnx", None, "No such file"),
         ("m.onnx", b"", "truncated"),
         ("m.onnx", b"version https://git-lfs.github.com/spec/v1\n", "not an ONNX model"),
-        ("m.onnx.gz", gzip.compress(b"x" * 99)[:-9], "cut short"),
+        ("m.onnx.gz", gzip.compress(b"x" * 99, mtime=0)[:-9], "cut short"),
         ("m.pt", b"PK", "export the network to ONNX"),
         ("m.json", b'{"format": "relu', "not valid JSON"),
         ("m.nnet", b"1,1,1,1\n", "ends inside the header"),
