@@ -16,7 +16,7 @@ from reluproof.ir.deadline import Deadline
 from reluproof.ir.network import Network
 from reluproof.passes.boxes import Boxes, Columns, weighted_sums
 from reluproof.passes.cones import Cone, cones
-from reluproof.passes.rounding import LEAST_MARGIN, magnitudes, network_allowance
+from reluproof.passes.rounding import LARGEST_VALUE, LEAST_MARGIN, magnitudes, network_allowance
 
 _ENTRIES_PER_STEP = 1 << 15  # keeps a step's arrays in the level-2 cache
 _LEAST_ROWS_PER_STEP = 48
@@ -129,6 +129,8 @@ class Propagation:
         error = relative * spread[count:] + fixed
         error += LEAST_MARGIN * (error > 0)
         radius = spread[:count] + error
+        if layer.relu and (radius > LARGEST_VALUE).any():  # a chord's width could overflow
+            error = np.where(radius > LARGEST_VALUE, np.inf, error)
         lower, upper = center - radius, center + radius
         if known is not None:
             lower, upper = np.fmax(lower, known[0]), np.fmin(upper, known[1])
