@@ -41,7 +41,7 @@ def test_the_code_samples_run_in_one_namespace(page, monkeypatch, caplog):
             exec(compile(blank_lines + block[1], page, "exec"), vars(module))
 
 
-@pytest.mark.parametrize("name", ["getting-started.md", "commands.md"])
+@pytest.mark.parametrize("name", ["getting-started.md", "commands.md", "certificates.md"])
 def test_the_sample_commands_run(name):
     lines = re.findall(r"^reluproof (.*)", read(name), re.MULTILINE)
     assert lines
@@ -64,8 +64,29 @@ def test_every_option_of_a_command_is_explained():
     assert [flag for flag in flags if flag.startswith("--") and flag not in manual] == []
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_are_named_exist(page):
+    paths = re.findall(r"[` ](\w+/[\w/*]+\.py)\b", page.read_text("utf-8"))
+    assert [path for path in paths if not any(ROOT.glob(path))] == []
+
+
+def test_the_readme_links_to_every_page():
+    readme = prose(ROOT / "README.md")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
