@@ -1,5 +1,6 @@
 """VNN-COMP instance lists: a model, a query and a time limit on each line."""
 
+import math
 import os
 import re
 from collections.abc import Callable
@@ -19,7 +20,7 @@ class Instance:
     line: int
     onnx: str  # as the list spells it
     vnnlib: str
-    timeout: float | None
+    timeout: float  # infinite if the list gives none
     folder: Path
     problem: str | None = None  # why the line cannot be run
 
@@ -41,17 +42,20 @@ def read_instances(path: FilePath) -> list[Instance]:
     if model is None or query is None or model == query:
         raise InputError(f"{path}: a column of .onnx files and one of .vnnlib files are needed")
     limit = _timeout_column(table.name, headings, lines, {model, query})
-    seconds = {} if limit is None else table.numbers({line.cells[limit] for line in lines})
+    seconds = [math.inf] * len(lines)
+    if limit is not None:
+        seconds = table.numbers([[line.cells[limit]] for line in lines]).ravel().tolist()
 
-    def instance(number: int, cells: list[str]) -> Instance:
-        timeout, problem = None if limit is None else seconds.get(cells[limit]), None
+    def instance(line: Line, timeout: float) -> Instance:
+        (number, cells), problem = line, None
         if not (cells[model] and cells[query]):
             problem = f"{path}, line {number}: a model and a query are needed"
-        elif limit is not None and (timeout is None or timeout < 0):
+        elif limit is not None and not timeout >= 0:
             problem = f"{path}, line {number}: {cells[limit]!r} is not a time limit in seconds"
+        timeout = math.inf if problem else timeout
         return Instance(number, cells[model], cells[query], timeout, Path(path).parent, problem)
 
-    return [instance(*line) for line in lines]
+    return list(map(instance, lines, seconds))
 
 
 def _names_files(line: Line) -> bool:

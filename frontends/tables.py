@@ -3,12 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
+import numpy as np
+
 from reluproof.frontends.limits import FilePath, check_tensor_size, read_text
+from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
 
 
@@ -35,20 +38,27 @@ class Table:
     separator: str
     lines: list[Line]
 
-    def numbers(self, cells: Collection[str]) -> dict[str, float]:
-        """The value of those `cells` that are numbers, under the one decimal mark that fits all."""
-        numeric = list(filter(is_number, cells))
+    def numbers(self, rows: Sequence[Sequence[str]]) -> Array:
+        """The value of each cell, or NaN, under the one decimal mark that fits all."""
+        columns = list(zip(*rows, strict=True))
+        plain = [_plain_column(cells, "," if self.separator == ";" else ".") for cells in columns]
+        others = (cells for cells, values in zip(columns, plain, strict=True) if values is None)
+        if not any(map(is_number, chain.from_iterable(others))):
+            words = np.full(len(rows), np.nan)
+            return np.column_stack([words if values is None else values for values in plain])
+        numeric = list(filter(is_number, dict.fromkeys(chain.from_iterable(rows))))
         grouping = "," if self._decimal_mark(numeric) == "." else "."
         # All are respelled in one string, since a dataset has millions.
         joined = re.sub(rf"[{grouping}'\s]", "", ";".join(numeric))
-        plain = joined.replace(",", ".").replace("\N{MINUS SIGN}", "-").split(";")
-        return dict(zip(numeric, map(float, plain), strict=False))
+        respelled = joined.replace(",", ".").replace("\N{MINUS SIGN}", "-").split(";")
+        value_of = dict(zip(numeric, map(float, respelled), strict=True)).get
+        return np.array([list(map(value_of, row)) for row in rows], np.float64)
 
     def _decimal_mark(self, cells: list[str]) -> str:
         commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
-        if not commas and (self.separator != ";" or not points):
-            return "."
         needs_comma = next(filterfalse(_WITH_POINT.fullmatch, commas + points), None)
+        if not (commas or needs_comma) and (self.separator != ";" or not points):
+            return "."
         needs_point = next(filterfalse(_WITH_COMMA.fullmatch, commas + points), None)
         if needs_comma and needs_point:
             raise InputError(
@@ -74,6 +84,17 @@ class Table:
 
     def _place(self, cell: str) -> str:
         return f"{self.name}, {self._line(cell)}"
+
+
+def _plain_column(cells: Sequence[str], decimal: str) -> Array | None:
+    """The values, if all are ungrouped numbers with this decimal mark: no pattern is needed."""
+    joined = ";".join(cells)
+    if not joined or joined.encode().translate(None, f"0123456789{decimal}eE+-;".encode()):
+        return None
+    try:
+        return np.loadtxt([joined.replace(decimal, ".")], delimiter=";").reshape(len(cells))
+    except ValueError:
+        return None
 
 
 def read_table(path: FilePath) -> Table:

@@ -1,7 +1,6 @@
 """Samples in a table: one on each line, with the label in a column."""
 
 import logging
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +24,7 @@ def read_samples(
     table = read_table(path)
     spelled, lines = _split_headings(table, label_column)
     headings = list(map(column_name, spelled))
-    numbers = table.numbers(dict.fromkeys(chain.from_iterable(line.cells for line in lines)))
-    values = np.array([list(map(numbers.get, line.cells)) for line in lines], np.float64)
+    values = table.numbers([line.cells for line in lines])
     columns = list(range(values.shape[1]))
     if headings and headings[0] in _INDEX_HEADINGS and _is_row_counter(values[:, 0]):
         columns.remove(0)
@@ -55,8 +53,7 @@ def read_label_list(path: Path, label_column: str | int | None) -> Array:
         lines = [Line(lines[0].number, [cell]) for cell in lines[0].cells]
     start, column = _label_heading(table.name, lines, label_column)
     lines = lines[start:]
-    numbers = table.numbers({line.cells[column] for line in lines})
-    values = np.array([numbers.get(line.cells[column]) for line in lines], np.float64)
+    values = table.numbers([[line.cells[column]] for line in lines]).ravel()
     return _labels(table, lines, column, values)
 
 

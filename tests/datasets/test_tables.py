@@ -95,6 +95,19 @@ def test_rows_of_pixels_are_bytes(saved, label_first):
     assert data.labels.tolist() == [7, 2, 1]
 
 
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("label,a\n1,1.234.567\n0,2\n", [1234567, 2]),
+        ("label,a\n1,1e-3\n0,+.5\n", [0.001, 0.5]),
+        ("label;a\n1;1,234\n0;-2,5E1\n", [1.234, -25]),
+        ("label,a\n1,\N{MINUS SIGN}1\n0,1 000.5\n", [-1, 1000.5]),
+    ],
+)
+def test_each_spelling_of_a_number_has_its_value(saved, text, values):
+    assert rp.load_dataset(saved(text)).inputs.ravel().tolist() == values
+
+
 def test_small_counts_are_not_taken_for_pixels(saved):
     assert rp.load_dataset(saved("label,age,weight\n1,30,180\n")).inputs.dtype == np.float64
 
@@ -112,6 +125,8 @@ def test_small_counts_are_not_taken_for_pixels(saved):
         ("label,a,b\n1,0.5,0.5\n,0.5,0.5\n", "line 3, column 1: found nothing where a label"),
         ("label,a,b\n1,0.5,0.5\nTotal,0.5,0.5\n", "line 3: remove this row of totals"),
         ("label,a,b\n1,0,5,0,25\n", "more cells than headings"),
+        ("label,a,b\n1,1_0,0.5\n0,2,0.5\n", "line 2, column 2: found '1_0'"),
+        ('label,a,b\n1,"1;2",0.5\n0,2,0.5\n', "line 2, column 2: found '1;2'"),
         ("label,a,b\n", "no line holds"),
         (SAMPLES.encode("utf-16"), "not UTF-8"),
         ("", "empty"),
