@@ -132,6 +132,8 @@ def answer_sample(
             verifier = Verifier(network, replace(options, certify=path is not None))
             answer = verifier.solve(*posed, deadline)
         if path and answer.certificate:
+            from reluproof.certificates import certified
+
             answer = certified(answer, network, path, description)
     _log_work(answer)
 
@@ -178,26 +180,6 @@ def _unperturbed(sample: Sample, posed: Posed) -> Answer | None:
         reason = "the search was skipped; pass solve_if_predicted_in_targeted=True for the worst"
         return replace(answer, objective_value=witness.margin, reason=reason)
     return answer
-
-
-def certified(answer: Answer, network: Network, path: Path, description: dict[str, Any]) -> Answer:
-    """Save the answer's certificate, and keep its proof only if the saved file checks."""
-    from reluproof.certificates import check_certificate, save_certificate
-
-    assert answer.certificate is not None
-    save_certificate(answer.certificate, path, description)
-    check = check_certificate(path, network)
-    if check.valid:
-        return replace(answer, proof="certificate")
-    return replace(
-        answer,
-        status=Status.ADVERSARIAL if answer.witness else Status.UNKNOWN,
-        reason=f"the certificate in {path} failed its check: {check.reason}",
-        proof=None,
-        optimal=False,
-        objective_bound=None,
-        certificate=None,
-    )
 
 
 def _log_work(answer: Answer) -> None:

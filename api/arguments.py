@@ -2,13 +2,14 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from reluproof.backends.registry import get_backend
 from reluproof.cores import job_count
 from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
@@ -26,8 +27,12 @@ def as_options(*, jobs: int | None = 1, passes: Any = (), **others: Any) -> Opti
     """The arguments that steer a search. One that is None keeps its default."""
     given = {name: value for name, value in others.items() if value is not None}
     for name in ("solver_options", "tightening_options"):
-        if not isinstance(given.get(name, {}), Mapping):
+        if not isinstance(solver_options := given.get(name, {}), Mapping):
             raise InputError(f"{name} must be a dictionary, such as {{'time_limit': 5}}")
+        if solver_options:  # checked now, since most searches never reach the solver
+            from reluproof.backends.guarded import check_options
+
+            check_options(get_backend(given.get("backend", Options.backend)), solver_options)
     passes = passes or ()
     if not (isinstance(passes, Sequence) and all(map(callable, passes))):
         raise InputError("passes must be a list of passes, such as [LinearBounds(), my_pass]")
@@ -83,13 +88,16 @@ def per_input(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
         ) from None
 
 
+def as_seconds(value: float | None, name: str) -> float:
+    """None is no limit."""
+    return math.inf if value is None or value == math.inf else as_number(value, name, minimum=0)
+
+
 def deadline_after(time_limit: float | None) -> Deadline:
-    if time_limit is None or time_limit == math.inf:
-        return Deadline()
-    return Deadline.after(as_number(time_limit, "time_limit", minimum=0))
+    return Deadline.after(as_seconds(time_limit, "time_limit"))
 
 
-def writable_path(file: str | Path) -> Path:
+def writable_path(file: str | os.PathLike[str]) -> Path:
     """Checked before any long work, whose result would otherwise be lost."""
     path = Path(file)
     if path.is_dir():
@@ -97,3 +105,11 @@ def writable_path(file: str | Path) -> Path:
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise InputError(f"cannot write {path}: its folder is missing or read-only")
     return path
+
+
+def refuse_to_overwrite(output: str | os.PathLike[str] | None, inputs: Iterable[Any]) -> None:
+    if output is None or not os.path.isfile(output):
+        return
+    paths = (source for source in inputs if isinstance(source, str | os.PathLike))
+    if any(os.path.exists(path) and os.path.samefile(path, output) for path in paths):
+        raise InputError(f"{output} is one of the inputs; name another file to write to")

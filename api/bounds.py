@@ -67,7 +67,9 @@ def compute_bounds(
     started, deadline = time.perf_counter(), deadline_after(time_limit)
     require_network(net)
     options = as_options(
-        tightening_algorithm=tightening_algorithm, tightening_options=tightening_options
+        tightening_algorithm=tightening_algorithm,
+        tightening_options=tightening_options,
+        backend=backend,
     )
     algorithm = "lp" if options.tightening_algorithm == "auto" else options.tightening_algorithm
     box, description = input_box(net, lower, upper)
@@ -79,7 +81,7 @@ def compute_bounds(
             box.lower,
             box.upper,
             algorithm,
-            get_backend(backend),
+            get_backend(options.backend),
             options.tightening_options,
             deadline,
         )

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-import numpy as np
-
+from reluproof.claims import claim_in_words
 from reluproof.cores import one_core
 from reluproof.display import Readable, Rows
 from reluproof.frontends.certificate import read_certificate, write_certificate
@@ -16,12 +15,11 @@ from reluproof.frontends.limits import FilePath
 from reluproof.frontends.vnnlib.batch import whole_batch
 from reluproof.ir.certificate import Certificate
 from reluproof.ir.network import Network
-from reluproof.ir.query import Constraints, Query, Region
+from reluproof.ir.query import Query
 from reluproof.output import replacing
 from reluproof.plain import plain
+from reluproof.search.answer import Answer, Status
 from reluproof.verify.certificate import fault_in
-
-_SHOWN = 6  # boxes, cases, rows or terms of a claim in words
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,50 +62,25 @@ def check_certificate(path: FilePath, net: Network) -> CheckResult:
         fault = fault_in(certificate, net)
     if certificate.network != net.digest:
         fault = f"{fault}; pass the same model, mean and std as when it was made"
-    claim, seconds = _claim(certificate), time.perf_counter() - started
+    claim, seconds = claim_in_words(certificate), time.perf_counter() - started
     return CheckResult(
         fault is None, fault, claim, certificate.query, certificate.arithmetic, note, seconds
     )
 
 
-def _claim(certificate: Certificate) -> str:
-    rounding = "" if certificate.arithmetic == "real" else f" or in {certificate.arithmetic}"
-    lines = [f"claim: the network {certificate.network[:16]!r}, in real arithmetic{rounding}, has"]
-    groups = list(certificate.query.by_region().items())
-    for box, cases in groups[:_SHOWN]:
-        lines.append(f"no input x with {_box(box)} whose output y has")
-        lines += [
-            f"  {'or ' if i else ''}{_case(rows)}" for i, rows in enumerate(cases[: 2 * _SHOWN])
-        ]
-        lines += [f"  or any of {len(cases) - 2 * _SHOWN} more cases"] * (len(cases) > 2 * _SHOWN)
-    lines += [f"and likewise in {len(groups) - _SHOWN} more boxes"] * (len(groups) > _SHOWN)
-    return "\n".join(lines if groups else [*lines, "no input in an empty region"])
-
-
-@np.errstate(all="ignore")
-def _box(box: Region) -> str:
-    lower, upper = box.lower.ravel() * 1.0, box.upper.ravel() * 1.0
-    if len(lower) <= _SHOWN or len(lower) != len(upper):
-        ends = enumerate(zip(lower[:_SHOWN], upper, strict=False))
-        return ", ".join(f"{low:.9g} <= x{i} <= {high:.9g}" for i, (low, high) in ends)
-    radius = (upper - lower) / 2
-    return (
-        f"all {len(lower)} values in the stored box (in [{lower.min():.7g}, {upper.max():.7g}], "
-        f"half-widths {radius.min():.7g} to {radius.max():.7g})"
+def certified(answer: Answer, network: Network, path: Path, description: dict[str, Any]) -> Answer:
+    """Save the answer's certificate, and keep its proof only if the saved file checks."""
+    assert answer.certificate is not None
+    save_certificate(answer.certificate, path, description)
+    check = check_certificate(path, network)
+    if check.valid:
+        return replace(answer, proof="certificate")
+    return replace(
+        answer,
+        status=Status.ADVERSARIAL if answer.witness else Status.UNKNOWN,
+        reason=f"the certificate in {path} failed its check: {check.reason}",
+        proof=None,
+        optimal=False,
+        objective_bound=None,
+        certificate=None,
     )
-
-
-def _case(rows: Constraints) -> str:
-    def row(index: int, limit: float) -> str:
-        terms = [
-            f"{'-' if weight < 0 else '+'} {f'{abs(weight):.9g} ' * (abs(weight) != 1)}{name}{at}"
-            for name, matrix in (("y", rows.on_output), ("x", rows.on_input))
-            if matrix is not None and matrix.ndim == 2 and index < len(matrix)
-            for at in np.flatnonzero(matrix[index])[: _SHOWN + 1]
-            for weight in [float(matrix[index, at])]
-        ]
-        left = " ".join(terms[:_SHOWN]).removeprefix("+ ") + " ..." * (len(terms) > _SHOWN)
-        return f"{left or 0} <= {limit + 0.0:.9g}"
-
-    shown = [row(index, limit) for index, limit in enumerate(rows.limit.ravel()[: 2 * _SHOWN])]
-    return " and ".join(shown + ["..."] * (len(rows) > 2 * _SHOWN)) or "any value"

@@ -33,10 +33,6 @@ def require_classifier(network: Network) -> None:
             )
 
 
-def class_count(network: Network) -> int:
-    return max(network.output_size, 2)
-
-
 def class_name(network: Network, index: int) -> Any:
     return index if network.classes is None else network.classes[index]
 

@@ -1,15 +1,21 @@
-"""How many cores there are, and keeping a solve on one."""
+"""How many cores there are, and setting a process up to solve on one."""
 
 import os
 import sys
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import cache, lru_cache
 from numbers import Integral
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from reluproof.ir.errors import InputError
+
+# For the environment: BLAS reads these once, when numpy is first imported.
+ONE_BLAS_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+_LARGEST_REUSED_BLOCK = 31 << 20  # just under the ceiling of glibc's mmap threshold
 
 
 def available_cores() -> int:
@@ -23,8 +29,15 @@ def job_count(jobs: int | None) -> int:
     return available_cores() if jobs is None else int(jobs)
 
 
+@cache
+def reuse_freed_memory() -> None:
+    """Once glibc has freed a large block, it reuses smaller ones instead of mapping each anew."""
+    bytes(_LARGEST_REUSED_BLOCK)
+
+
 def one_core() -> AbstractContextManager[Any]:
-    """Limit BLAS to one thread inside the block."""
+    """The block that a solve runs in. BLAS has one thread inside it."""
+    reuse_freed_memory()
     return _controller(len(sys.modules)).limit(limits=1)
 
 

@@ -30,16 +30,11 @@ class Picture(Figure):
 def plot_witness(result: Result) -> Figure:
     if result.witness is None:
         raise InputError(f"the result is {result.status}, so it has no witness to plot")
-    before, after = as_image(result.input), as_image(result.witness.perturbed_input)
-    darkest, brightest = min(before.min(), after.min()), max(before.max(), after.max())
+    before, after, change = compared_images(result.input, result.witness.perturbed_input)
     figure = Picture(figsize=(9, 3.2), layout="constrained")
     left, middle, right = figure.subplots(1, 3)
     for axes, image in ((left, before), (right, after)):
-        levels = (image - darkest) / (brightest - darkest or 1)
-        axes.imshow(levels, cmap="gray_r", vmin=0, vmax=1)
-    change = after - before
-    if change.ndim == 3:  # each pixel shows the channel that moved most
-        change = np.take_along_axis(change, abs(change).argmax(2, keepdims=True), 2)[..., 0]
+        axes.imshow(image, cmap="gray_r", vmin=0, vmax=1)
     extent = abs(change).max() or 1
     colours = LinearSegmentedColormap.from_list("change", ["#5b9bd5", "white", "#e8825f"])
     figure.colorbar(middle.imshow(change, cmap=colours, vmin=-extent, vmax=extent), shrink=0.8)
@@ -83,7 +78,17 @@ def _short(names: Sequence[str]) -> list[str]:
     return [name if len(name) <= 18 else f"...{name[-15:]}" for name in names]
 
 
-def as_image(values: Array) -> Array:
+def compared_images(original: Array, perturbed: Array) -> tuple[Array, Array, Array]:
+    """Both as images on one scale from 0 to 1, and the change of each pixel in their own units."""
+    before, after = _as_image(original), _as_image(perturbed)
+    darkest, brightest = min(before.min(), after.min()), max(before.max(), after.max())
+    change, contrast = after - before, brightest - darkest or 1
+    if change.ndim == 3:  # each pixel shows the channel that moved most
+        change = np.take_along_axis(change, abs(change).argmax(2, keepdims=True), 2)[..., 0]
+    return (before - darkest) / contrast, (after - darkest) / contrast, change
+
+
+def _as_image(values: Array) -> Array:
     """(rows, columns), or (rows, columns, 3) for colour."""
     image = np.atleast_2d(values.squeeze()).astype(float)
     if image.ndim == 3 and 3 in (image.shape[0], image.shape[2]):

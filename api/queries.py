@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from reluproof.arguments import deadline_after, writable_path
+from reluproof.arguments import as_options, deadline_after, refuse_to_overwrite, writable_path
 from reluproof.cores import one_core
 from reluproof.frontends.limits import FilePath
 from reluproof.frontends.networks import load_network
@@ -51,17 +50,9 @@ def verify_query(
             the other settings of the search, as for `find_adversarial_example`.
     """
     deadline = deadline_after(time_limit)
-    path = None if certificate is None else writable_path(os.fspath(certificate))
+    path = None if certificate is None else writable_path(certificate)
     refuse_to_overwrite(path, [query, network])
-    return verify_property(read_property(query), network, Options(**options), deadline, path)
-
-
-def refuse_to_overwrite(output: FilePath | None, inputs: Iterable[Any]) -> None:
-    if output is None or not os.path.isfile(output):
-        return
-    paths = (source for source in inputs if isinstance(source, str | os.PathLike))
-    if any(os.path.exists(path) and os.path.samefile(path, output) for path in paths):
-        raise InputError(f"{output} is one of the inputs; name another file to write to")
+    return verify_property(read_property(query), network, as_options(**options), deadline, path)
 
 
 def verify_property(
@@ -80,7 +71,7 @@ def verify_property(
     with one_core():
         answer = decide(bound, Verifier(bound.network, options), options, deadline)
         if certificate and answer.certificate:
-            from reluproof.adversarial import certified
+            from reluproof.certificates import certified
 
             answer = certified(answer, bound.network, certificate, question)
     return to_result(bound, answer, question, certificate, time.perf_counter() - started)

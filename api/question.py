@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reluproof.arguments import as_number, as_numbers, per_input
-from reluproof.classifiers import class_count, target_rows
+from reluproof.classifiers import target_rows
 from reluproof.domains import Domain, as_domain, is_default, require_inside
+from reluproof.frontends.declarations import class_count
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network

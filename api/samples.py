@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reluproof.arguments import require_network
-from reluproof.classifiers import class_count, class_name, predict, require_classifier
+from reluproof.classifiers import class_name, predict, require_classifier
 from reluproof.frontends.dataset_matching import match_inputs, match_labels
+from reluproof.frontends.declarations import class_count
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from reluproof.arguments import as_number, writable_path
+from reluproof.arguments import as_options, as_seconds, refuse_to_overwrite, writable_path
 from reluproof.backends.registry import get_backend
 from reluproof.cores import job_count
 from reluproof.frontends.instances import Instance, read_instances
@@ -21,14 +20,7 @@ from reluproof.ir.deadline import Deadline
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
 from reluproof.logs import logger
-from reluproof.queries import (
-    bind_model,
-    decide,
-    describe,
-    options_for,
-    refuse_to_overwrite,
-    to_result,
-)
+from reluproof.queries import bind_model, decide, describe, options_for, to_result
 from reluproof.runs.executor import Failure, InlineExecutor, Task, open_executor
 from reluproof.search.options import Options
 from reluproof.search.verifier import Verifier
@@ -62,15 +54,15 @@ def run_suite(
         options: Settings of the search, as for `verify_query`.
     """
     started = time.perf_counter()
-    cap = None if timeout in (None, float("inf")) else as_number(timeout, "timeout", minimum=0)
+    cap = as_seconds(timeout, "timeout")
     lines = [_capped(instance, cap) for instance in read_instances(instances)]
-    settings = Options(**options, certify=certify)
+    settings = as_options(**options, certify=certify)
     settings = replace(settings, backend=get_backend(settings.backend))
     if certify and out is None:
         raise InputError("certificates are saved beside the results; pass out= as well")
     listed = (line.locate(name) for line in lines for name in (line.onnx, line.vnnlib))
     refuse_to_overwrite(out, chain([instances], listed))
-    results = Results(None if out is None else writable_path(Path(out)))
+    results = Results(None if out is None else writable_path(out))
     try:
         for outcome in _outcomes(lines, settings, jobs, client):
             row = results.add(outcome)
@@ -83,9 +75,8 @@ def run_suite(
     return SuiteRun(results.rows, time.perf_counter() - started)
 
 
-def _capped(instance: Instance, cap: float | None) -> Instance:
-    limits = [limit for limit in (instance.timeout, cap) if limit is not None]
-    return replace(instance, timeout=min(limits, default=None), folder=instance.folder.absolute())
+def _capped(instance: Instance, cap: float) -> Instance:
+    return replace(instance, timeout=min(instance.timeout, cap), folder=instance.folder.absolute())
 
 
 def _outcomes(
@@ -94,9 +85,9 @@ def _outcomes(
     runner, reader = _Runner(options), _Runner(options)
 
     def task_for(line: Instance) -> Task:
-        kill_after = None if line.timeout is None else line.timeout + _GRACE_SECONDS
         # A cluster's workers may not see the files, so those are read here.
-        return Task(_Runner.run, _Job(line) if client is None else reader.read(line), kill_after)
+        job = _Job(line) if client is None else reader.read(line)
+        return Task(_Runner.run, job, line.timeout + _GRACE_SECONDS)
 
     tasks = map(task_for, lines)
     jobs = job_count(jobs)
@@ -159,7 +150,7 @@ class _Runner:
         if bound is None:
             return _error(job, str(instance.problem))
         started = time.perf_counter() - spent
-        deadline = Deadline.after(instance.timeout and max(instance.timeout - spent, 0))
+        deadline = Deadline.after(instance.timeout - spent)
         try:
             options = options_for(bound, self._options)
             verifier = self._verifier(instance.onnx, bound.network, options)

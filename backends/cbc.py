@@ -9,9 +9,11 @@ import re
 import subprocess
 import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +40,9 @@ class CbcBackend:
         except OutOfTime:
             solution = Solution(SolveStatus.TIME_LIMIT)
         return replace(solution, solver_time=time.perf_counter() - started)
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        option_arguments(options)
 
 
 def _solve_lp(program: Program, settings: Settings) -> Solution:

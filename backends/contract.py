@@ -67,6 +67,10 @@ class Solution:
 
 @runtime_checkable
 class Backend(Protocol):
+    """It may also have `check_options(options)`, which raises `InputError` for a bad option
+    before any search, since most searches never call `solve`.
+    """
+
     name: str
     capabilities: frozenset[Capability]
 

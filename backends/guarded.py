@@ -1,6 +1,7 @@
 """The one way to call a backend: no failure and no doubtful claim comes back as a proof."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -57,6 +58,13 @@ def solve(backend: Backend, program: Program, settings: Settings) -> Solution:
             return replace(solution, message=message)
         return _without_proof(solution, SolveStatus.TIME_LIMIT, message)
     return solution
+
+
+def check_options(backend: Backend, options: Mapping[str, Any]) -> None:
+    """Refuse a bad option without solving, as far as the backend has a way to tell."""
+    own = _with_time_limit(Settings(options=options)).options
+    if own and hasattr(backend, "check_options"):
+        backend.check_options(own)
 
 
 def _with_time_limit(settings: Settings) -> Settings:

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -40,6 +41,9 @@ class HighsBackend:
         else:
             solution = _solve_lp(program, settings)
         return replace(solution, solver_time=time.perf_counter() - started)
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        _new_highs(Settings(options=options))
 
 
 def _new_highs(settings: Settings) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reluproof.frontends.datasets.dataset import PICTURES, TABLE, Dataset
+from reluproof.frontends.declarations import class_count
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
 from reluproof.ir.network import Network
@@ -165,7 +166,7 @@ def _wrong_shape(network: Network, shape: Shape, layout: str | None) -> InputErr
 
 def match_labels(network: Network, labels: ArrayLike) -> Array:
     """The class index of each label."""
-    count = max(network.output_size, 2)
+    count = class_count(network)
     classes = network.classes or tuple(range(count))
     indexes = {_folded(name): index for index, name in enumerate(classes)}
     if len(indexes) < len(classes):

@@ -33,6 +33,11 @@ def declare(
     return Network(network.layers, network.input_shape, metadata)
 
 
+def class_count(network: Network) -> int:
+    """One output tells two classes apart."""
+    return max(network.output_size, 2)
+
+
 def _threshold(network: Network, threshold: float | None) -> float | None:
     sigmoid = network.metadata.head == "sigmoid"
     if threshold is None:
@@ -53,7 +58,7 @@ def _classes(
     labels = tuple(label.item() if isinstance(label, np.generic) else label for label in classes)
     if network.output_size == 1 and threshold is None:
         raise InputError("one raw output has classes only if a threshold is given too")
-    count = max(network.output_size, 2)
+    count = class_count(network)
     if len(labels) != count or len(set(labels)) != count:
         raise InputError(f"it has {count} classes, so it needs {count} distinct class names")
     return labels
@@ -63,8 +68,8 @@ def _normalised(network: Network, mean: ArrayLike | None, std: ArrayLike | None)
     """The network with (x - mean) / std in front."""
     if network.metadata.mean is not None:
         raise InputError("it has a mean and std of its own; leave them out")
-    means = per_input(network, 0.0 if mean is None else mean, "mean")
-    deviations = per_input(network, 1.0 if std is None else std, "std")
+    means = as_statistic(network, 0.0 if mean is None else mean, "mean")
+    deviations = as_statistic(network, 1.0 if std is None else std, "std")
     if (deviations <= 0).any():
         raise InputError("std must be positive")
     builder = Builder(network.input_size)
@@ -79,8 +84,8 @@ def _normalised(network: Network, mean: ArrayLike | None, std: ArrayLike | None)
     return Network(front + rest, network.input_shape, metadata)
 
 
-def per_input(network: Network, values: ArrayLike, name: str) -> Array:
-    """One number, one per channel or one per input, shaped to broadcast against the input."""
+def as_statistic(network: Network, values: ArrayLike, name: str) -> Array:
+    """A mean or std for all inputs, each channel or each input, shaped to broadcast."""
     shape, axis = network.input_shape, network.metadata.channel_axis
     try:
         numbers = np.array(values, dtype=np.float64)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reluproof.frontends.builder.windows import Window
-from reluproof.frontends.declarations import declare, per_input
+from reluproof.frontends.declarations import as_statistic, declare
 from reluproof.frontends.layers import ReLU
 from reluproof.frontends.layers_arguments import choice, real_array, whole_numbers
 from reluproof.frontends.limits import check_tensor_size
@@ -54,7 +54,7 @@ def rebuild_lowered(
     )
     network = Network(tuple(layers), shape, metadata)
     if lowered["mean"] is not None:
-        mean, std = (per_input(network, lowered[key], key) for key in ("mean", "std"))
+        mean, std = (as_statistic(network, lowered[key], key) for key in ("mean", "std"))
         metadata = replace(metadata, mean=mean, std=std)
     if "input_range" in lowered:
         lowest, highest = np.reshape(lowered["input_range"], (2, *shape)).astype(np.float64)

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import time
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ import click
 
 from reluproof import __version__
 from reluproof.cli.values import Several
+from reluproof.cores import ONE_BLAS_THREAD
 from reluproof.ir.errors import InputError
 
 # With summaries of their own, so that `--help` imports none of them.
@@ -27,12 +29,6 @@ COMMANDS = {
     "inspect": "Show a network's layers, or what is unsupported in it.",
     "supports": "Answer the capability questions of the VNN-LIB standard.",
 }
-_BLAS_VARIABLES = (
-    "OPENBLAS_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
 
 
 class _Commands(click.Group):
@@ -69,11 +65,12 @@ class _Commands(click.Group):
             _fail("interrupted", 130)
 
     def main(self, *args: Any, **extra: Any) -> NoReturn:
-        # Each job is one core. BLAS reads these once, when numpy is first imported.
-        os.environ.update(dict.fromkeys(_BLAS_VARIABLES, "1"))
+        os.environ.update(ONE_BLAS_THREAD)  # each job is one core
         atexit.register(gc.freeze)  # skips the last collection; files are closed before it
+        # `click.pass_obj` tells a command when it was started, which is before its imports.
+        extra |= {"obj": time.monotonic(), "standalone_mode": False}
         try:
-            sys.exit(super().main(*args, **{**extra, "standalone_mode": False}))
+            sys.exit(super().main(*args, **extra))
         except click.exceptions.NoArgsIsHelpError as error:
             click.echo(error.format_message())
             sys.exit(0)

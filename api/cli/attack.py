@@ -7,6 +7,7 @@ import click
 import numpy as np
 
 from reluproof.adversarial import answer_sample
+from reluproof.arguments import as_options, refuse_to_overwrite
 from reluproof.cli import options
 from reluproof.cli.one_input import targeted_sample_from
 from reluproof.cli.values import OutputFile
@@ -40,15 +41,14 @@ def command(
 
     Without --epsilon or --blur, the whole domain is searched.
     """
+    for output in witness, plot, certificate:
+        refuse_to_overwrite(output, [model, data, *args.values()])
     sample, targets = targeted_sample_from(model, data, args)
-    settings = options.options_from(args, jobs=args["jobs"])
+    settings = as_options(jobs=args["jobs"], **options.search_from(args))
     result = answer_sample(
         sample, targets, settings, args["time_limit"], certificate, collect_stats=args["as_json"]
     )
-    if args["as_json"]:
-        options.print_json(result.to_dict())
-    else:
-        click.echo(result)
+    options.print_result(result, args["as_json"])
     if result.witness and witness:
         with witness.open("wb") as file:
             np.save(file, result.witness.perturbed_input)

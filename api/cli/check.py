@@ -20,7 +20,7 @@ def command(certificate: Path, model: str, **args: Any) -> int:
     network = options.network_from(model, args)
     if not certificate.is_dir():
         result = rp.check_certificate(certificate, network)
-        options.print_json(result.to_dict()) if args["as_json"] else click.echo(result)
+        options.print_result(result, args["as_json"])
         return 0 if result.valid else 1
     if not (paths := sorted(certificate.rglob("*.cert"))):
         raise InputError(f"{certificate}: this folder holds no .cert file")

@@ -8,13 +8,19 @@ import click
 
 import reluproof as rp
 from reluproof.cli import options
-from reluproof.cli.values import Several, parse_number
-from reluproof.cores import available_cores, job_count
+from reluproof.cli.values import Seconds, Several, parse_number
+from reluproof.cores import available_cores
 from reluproof.ir.errors import InputError
 from reluproof.runs.plan import RERUN_RULES
 
 if TYPE_CHECKING:
     from reluproof.runs.run import Run
+
+
+_SAME_NAMES = (  # as an option and as a keyword of `rp.evaluate`
+    *("objective", "margin", "certify", "collect_stats", "time_limit", "budget"),
+    *("jobs", "out", "rerun"),
+)
 
 
 @click.command("evaluate")
@@ -32,7 +38,7 @@ if TYPE_CHECKING:
     help="Which finished rows of DIR to do again.",
 )
 @options.time_limit_option
-@click.option("--budget", type=float, help="Seconds for the whole run.")
+@click.option("--budget", type=Seconds(), help="Seconds for the whole run.")
 @options.jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 @click.option("--certify", is_flag=True, help="Save a certificate for each proof in DIR.")
@@ -48,17 +54,15 @@ def command(model: str, data: str, as_json: bool, **args: Any) -> None:
     from reluproof.runs.processes import forked_ahead
     from reluproof.runs.worker import serve
 
-    workers = 0 if args["scheduler"] else min(job_count(args["jobs"]), available_cores())
+    workers = 0 if args["scheduler"] else min(args["jobs"], available_cores())
     with forked_ahead(serve, workers):  # before loading the model starts a thread
         run = _evaluate(model, data, args)
-    if as_json:
-        options.print_json(run.to_dict())
-    else:
-        click.echo(run)
+    options.print_result(run, as_json)
 
 
 def _evaluate(model: str, data: str, args: options.Args) -> "Run":
     from reluproof.classifiers import class_name, require_classifier
+    from reluproof.frontends.declarations import class_count
 
     radii = _radii(args["epsilon"])
     if not radii and args["blur"] is None and args["objective"] == "feasibility":
@@ -69,7 +73,7 @@ def _evaluate(model: str, data: str, args: options.Args) -> "Run":
     questions = [options.question_from({**args, "epsilon": r}, network) for r in radii or [None]]
     dataset = options.dataset_from(data, args)
     targets = options.targets_from(args, network)
-    if targets and max(targets) >= max(network.output_size, 2):
+    if targets and max(targets) >= class_count(network):
         raise InputError(f"--target {max(targets)}: {model} has no such output index")
     return rp.evaluate(
         network,
@@ -80,16 +84,12 @@ def _evaluate(model: str, data: str, args: options.Args) -> "Run":
         norm_order=questions[0].norm_order,
         scale=questions[0].scale,
         domain=questions[0].domain,
-        tightening_algorithm=args["tightening"],
         client=args["scheduler"],
         **{name: args[name] for name in _SAME_NAMES},
+        **options.search_from(args),
     )
 
 
-_SAME_NAMES = (
-    *("objective", "margin", "strategy", "attack", "backend", "arithmetic", "certify"),
-    *("collect_stats", "time_limit", "budget", "jobs", "out", "rerun"),
-)
 # Alone among the commands, this one takes several radii.
 command.params = [
     click.Option(

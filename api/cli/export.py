@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from reluproof.arguments import deadline_after
+from reluproof.arguments import as_options, deadline_after
 from reluproof.backends.files import write_program
 from reluproof.cli import options
 from reluproof.cli.one_input import targeted_sample_from
@@ -37,7 +37,7 @@ def command(model: str, data: str, out: Path, **args: Any) -> None:
     """Write the tightened MIP of one input, for any other solver."""
     sample, targets = targeted_sample_from(model, data, args)
     query, _, objective = sample.question.pose(sample.network, sample.x, targets)
-    verifier = Verifier(sample.network, options.options_from(args))
+    verifier = Verifier(sample.network, as_options(**options.search_from(args)))
     program = verifier.export(query, objective, deadline_after(args["time_limit"]))
     write_program(program, out)
     description = sample.describe(targets) | {"arithmetic": args["arithmetic"]}

@@ -6,6 +6,7 @@ import click
 
 import reluproof as rp
 from reluproof.cli.options import json_option, network_from, network_options, print_json
+from reluproof.display import as_text
 from reluproof.frontends.onnx_import.walk import UnsupportedModel
 from reluproof.ir.operators import Conv
 from reluproof.plain import plain
@@ -29,7 +30,7 @@ def command(model: str, as_json: bool, **args: Any) -> None:
     if as_json:
         print_json(plain(summary))
     else:
-        click.echo("\n".join([*_facts(network), "", *_table(summary["layers"])]))
+        click.echo("\n".join([*_facts(network), "", _table(summary["layers"])]))
 
 
 def _summary(network: rp.Network) -> dict[str, Any]:
@@ -83,7 +84,7 @@ def _facts(network: rp.Network) -> list[str]:
     return [f"{title:<12} {text}" for title, text in facts.items() if text]
 
 
-def _table(layers: list[dict[str, Any]]) -> list[str]:
+def _table(layers: list[dict[str, Any]]) -> str:
     rows = [["layer", "name", "operation", "shape", "ReLUs"]] + [
         [
             str(i),
@@ -94,8 +95,7 @@ def _table(layers: list[dict[str, Any]]) -> list[str]:
         ]
         for i, row in enumerate(layers, 1)
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return as_text(rows, indent="")
 
 
 def _shape(shape: tuple[int, ...]) -> str:

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import reluproof as rp
-from reluproof.cli.values import Several, Shape, is_number, parse_number
+from reluproof.cli.values import Seconds, Several, Shape, is_number, parse_number
 from reluproof.cores import available_cores
 from reluproof.ir.errors import InputError
 from reluproof.logs import LEVELS, logger, set_log_level
-from reluproof.search.options import ARITHMETICS, STRATEGIES, TIGHTENING_ALGORITHMS, Options
+from reluproof.search.options import ARITHMETICS, STRATEGIES, TIGHTENING_ALGORITHMS
 
 if TYPE_CHECKING:
     from reluproof.question import Question
@@ -47,12 +47,6 @@ def numbers_option(flag: str, meaning: str) -> Decorator:
     return click.option(flag, type=Several(), metavar="X...|FILE", help=meaning)
 
 
-def _seconds(context: click.Context, parameter: click.Parameter, value: float) -> float:
-    if not value >= 0:
-        raise click.BadParameter(f"{value} is not a number of seconds")
-    return value
-
-
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 jobs_option = click.option(
     "--jobs", type=click.IntRange(1), default=available_cores, help="Cores to use.  [default: all]"
@@ -67,7 +61,7 @@ log_option = click.option(
     help="debug, info, notice, warn (the default) or error.",
 )
 time_limit_option = click.option(
-    "--time-limit", default=60.0, show_default=True, callback=_seconds, help="Seconds per input."
+    "--time-limit", type=Seconds(), default=60, show_default=True, help="Seconds per input."
 )
 backend_option = click.option(
     "--backend", default="highs", show_default=True, help="highs, cbc or an installed plug-in."
@@ -151,6 +145,13 @@ def print_json(data: Any) -> None:
     click.echo(json.dumps(data, allow_nan=False))
 
 
+def print_result(result: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        click.echo(result)
+
+
 def numbers_from(text: str | None, flag: str) -> Any:
     """One number, a list of them, or the array in a .npy file."""
     if text is None:
@@ -232,13 +233,7 @@ def targets_from(args: Args, network: rp.Network) -> list[int] | None:
     return [int(word) if word.isdecimal() else names.index(word) for word in words] or None
 
 
-def options_from(args: Args, **others: Any) -> Options:
-    """`others` are further fields of `Options`, such as `certify` and `jobs`."""
-    return Options(
-        strategy=args["strategy"],
-        attack=args["attack"],
-        tightening_algorithm=args["tightening"],
-        backend=args["backend"],
-        arithmetic=args["arithmetic"],
-        **others,
-    )
+def search_from(args: Args) -> dict[str, Any]:
+    """The keywords that `search_options` stand for."""
+    same = {name: args[name] for name in ("strategy", "attack", "backend", "arithmetic")}
+    return same | {"tightening_algorithm": args["tightening"]}

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from reluproof.cli import options
-from reluproof.cli.values import OutputFile
+from reluproof.cli.values import OutputFile, Seconds
 from reluproof.suite import run_suite
 from reluproof.suite_results import SuiteRow, results_folder
 
@@ -15,12 +15,7 @@ from reluproof.suite_results import SuiteRow, results_folder
 @click.command("suite")
 @click.argument("instances")
 @click.option("--out", type=OutputFile(), required=True, help="The CSV file for the verdicts.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0),
-    metavar="S",
-    help="A cap on each line's own time limit, in seconds.",
-)
+@click.option("--timeout", type=Seconds(), help="A cap on each line's own time limit, in seconds.")
 @options.jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 @click.option("--certify", is_flag=True, help="Save a certificate for each unsat.")
@@ -43,11 +38,7 @@ def command(instances: str, out: Path, **args: Any) -> None:
         client=args["scheduler"],
         certify=args["certify"],
         on_row=show,
-        strategy=args["strategy"],
-        attack=args["attack"],
-        tightening_algorithm=args["tightening"],
-        backend=args["backend"],
-        arithmetic=args["arithmetic"],
+        **options.search_from(args),
     )
     if args["as_json"]:
         options.print_json(run.to_dict())

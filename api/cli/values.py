@@ -43,6 +43,15 @@ class Several(click.types.StringParamType):
         return joined
 
 
+class Seconds(click.ParamType):
+    name = "s"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        if not (is_number(str(value)) and (seconds := parse_number(str(value))) >= 0):
+            self.fail(f"{value} is not a number of seconds", param, ctx)
+        return seconds
+
+
 class Shape(click.ParamType):
     """Sizes joined by x, like `example`."""
 

@@ -1,17 +1,19 @@
 """`reluproof verify`: one VNN-LIB query, with the command line of that standard."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import click
 
-from reluproof.arguments import deadline_after
+from reluproof.arguments import as_options, refuse_to_overwrite
 from reluproof.cli import options
-from reluproof.cli.values import OutputFile
+from reluproof.cli.values import OutputFile, Seconds
 from reluproof.frontends.vnnlib import Property, read_property
+from reluproof.ir.deadline import Deadline
 from reluproof.ir.errors import InputError
 from reluproof.logs import logger
-from reluproof.queries import refuse_to_overwrite, verify_property
+from reluproof.queries import verify_property
 
 
 @click.command("verify")
@@ -19,8 +21,8 @@ from reluproof.queries import refuse_to_overwrite, verify_property
 @click.option("--network", "networks", metavar="[NAME=]MODEL", multiple=True, help="The model.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0),
-    metavar="S",
+    type=Seconds(),
+    default=math.inf,
     help="Seconds by which to have answered.  [default: no limit]",
 )
 @click.option(
@@ -36,18 +38,20 @@ from reluproof.queries import refuse_to_overwrite, verify_property
 @options.json_option
 @options.jobs_option
 @options.search_options
+@click.pass_obj
 def command(
+    started: float,
     query: str,
     networks: tuple[str, ...],
-    timeout: float | None,
+    timeout: float,
     assignments: Path | None,
     result_file: Path | None,
     certificate: Path | None,
     **args: Any,
 ) -> None:
     """Decide a VNN-LIB query: sat, unsat, unknown or timed-out."""
-    # Harnesses kill the process at the very time limit, so starting and ending come out of it.
-    deadline = deadline_after(timeout and max(timeout - 1.0, timeout / 2))
+    # Harnesses kill the process at the very time limit, so ending comes out of it.
+    deadline = Deadline(started + timeout - min(timeout / 10, 1.0))
     for output in result_file, certificate:
         refuse_to_overwrite(output, [query, *networks, *(n.partition("=")[2] for n in networks)])
     if result_file:
@@ -56,7 +60,7 @@ def command(
     model = _model_for(written, networks)
     if assignments:
         assignments.mkdir(parents=True, exist_ok=True)
-    settings = options.options_from(args, jobs=args["jobs"])
+    settings = as_options(jobs=args["jobs"], **options.search_from(args))
     result = verify_property(written, model, settings, deadline, certificate)
 
     if result_file:

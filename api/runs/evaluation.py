@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from reluproof.arguments import as_number, as_options
+from reluproof.arguments import as_options, as_seconds
 from reluproof.backends.contract import Backend
 from reluproof.backends.registry import get_backend
 from reluproof.classifiers import require_classifier
@@ -111,8 +111,8 @@ def evaluate(
         out=None if out is None else Path(out),
         summary=save_path is not None,
         rerun=rerun,
-        time_limit=_seconds(time_limit, "time_limit"),
-        budget=_seconds(budget, "budget"),
+        time_limit=as_seconds(time_limit, "time_limit"),
+        budget=as_seconds(budget, "budget"),
         jobs=job_count(jobs),
         client=client,
         collect_stats=collect_stats,
@@ -137,7 +137,3 @@ def _families(perturbation: Any) -> list[Perturbation]:
     if {type(ball) for ball in perturbation} not in ({kind} for kind in NormBall.__subclasses__()):
         raise InputError("several perturbations must be balls of one norm, such as LInfBall")
     return sorted(set(perturbation), key=lambda ball: ball.radius)
-
-
-def _seconds(value: float | None, name: str) -> float:
-    return math.inf if value in (None, math.inf) else as_number(value, name, minimum=0)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
-from reluproof.plots import Picture, as_image
+from reluproof.plots import Picture, compared_images
 from reluproof.runs.rows import Example
 from reluproof.runs.store import LATEST
 
@@ -73,17 +73,12 @@ def _images(example: Example, question: dict[str, Any]) -> list[Array]:
         square = side**2 == example.original.size and side >= _SMALLEST_FLAT_SIDE
         if square and max(shape) == side**2 and question["domain"] == [0, 1]:
             shape = side, side
-    before, after = (
-        as_image(x.reshape(shape)) for x in (example.original, example.perturbed_input)
+    *levels, change = compared_images(
+        example.original.reshape(shape), example.perturbed_input.reshape(shape)
     )
-    if min(before.shape[:2]) < _SMALLEST_SIDE:
+    if min(change.shape) < _SMALLEST_SIDE:
         return []
-    darkest, brightest = min(before.min(), after.min()), max(before.max(), after.max())
-    levels = [(image - darkest) / (brightest - darkest or 1) for image in (before, after)]
     colours = [image if image.ndim == 3 else colormaps["gray"](image) for image in levels]
-    change = after - before
-    if change.ndim == 3:  # each pixel shows the channel that moved most
-        change = np.take_along_axis(change, abs(change).argmax(2, keepdims=True), 2)[..., 0]
     colours.append(colormaps["RdBu_r"](0.5 + change / (2 * abs(change).max() or 1)))
     return [np.round(image[..., :3] * 255).astype(np.uint8) for image in colours]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reluproof.classifiers import class_count
+from reluproof.frontends.declarations import class_count
 from reluproof.output import replacing, write_csv
 from reluproof.runs.rows import UNTARGETED, Example, Row
 from reluproof.runs.store import Store

@@ -11,9 +11,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
+from reluproof.cores import ONE_BLAS_THREAD
+
 Main = Callable[[], None]  # defined at the top level of a module
 
 
@@ -82,7 +81,7 @@ def start(main: Main) -> Process:
         [sys.executable, "-c", program, *sys.path],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | _ONE_THREAD,
+        env=os.environ | ONE_BLAS_THREAD,
         start_new_session=True,
     )
 

@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from reluproof import __version__
-from reluproof.classifiers import class_count, class_name
+from reluproof.classifiers import class_name
 from reluproof.display import as_text
+from reluproof.frontends.declarations import class_count
 from reluproof.ir.deadline import Deadline
 from reluproof.logs import logger
 from reluproof.perturbations import NormBall

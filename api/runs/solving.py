@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reluproof.classifiers import class_count
+from reluproof.frontends.declarations import class_count
 from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.network import Network

@@ -6,6 +6,7 @@ may not start inside a Dask worker. A plain child process has none of these limi
 
 import gc
 import logging
+import math
 import os
 import pickle
 import queue
@@ -15,10 +16,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+from reluproof.cores import reuse_freed_memory
 from reluproof.ir.errors import InputError
 from reluproof.runs import processes
-
-_LARGEST_REUSED_BLOCK = 31 << 20  # just under the ceiling of glibc's mmap threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Task:
 
     function: Callable[[Any, Any], Any]  # defined at the top level of a module
     argument: Any
-    kill_after: float | None = None  # seconds from its start, after which it counts as hung
+    kill_after: float = math.inf  # seconds from its start, after which it counts as hung
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Worker:
                 if self._closed:
                     return Failure("the run was stopped")
                 self._process = processes.start(serve)
-            if (problem := self._exchange(self._shared, None)) is not None:
+            if (problem := self._exchange(self._shared, math.inf)) is not None:
                 self._discard()
                 return problem
         return self._exchange((task.function, task.argument), task.kill_after)
@@ -83,14 +83,14 @@ class Worker:
             self._closed = True
         self._discard()
 
-    def _exchange(self, message: Any, patience: float | None) -> Any:
+    def _exchange(self, message: Any, patience: float) -> Any:
         process, hung = self._process, threading.Event()
 
         def give_up() -> None:
             hung.set()
             processes.kill_with_children(process.pid)
 
-        timer = threading.Timer(min(patience or threading.TIMEOUT_MAX, 1e9), give_up)
+        timer = threading.Timer(min(patience, threading.TIMEOUT_MAX), give_up)
         timer.daemon = True
         timer.start()
         try:
@@ -124,14 +124,26 @@ def serve() -> None:
     os.dup2(2, 1)  # whatever a solver prints stays out of the replies
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
-    bytes(_LARGEST_REUSED_BLOCK)
-    shared = attempt(pickle.loads, inbox.get())
+    reuse_freed_memory()
+    shared = attempt(_load_shared, inbox.get())
     gc.freeze()
     _send(replies, shared if isinstance(shared, Failure | InputError) else None)
     while True:
         function, argument = inbox.get()
         _send(replies, attempt(function, shared, argument))
+
+
+def _load_shared(payload: bytes) -> Any:
+    """What one worker cannot load none can, so this ends the run instead of failing each task."""
+    try:
+        return pickle.loads(payload)
+    except MemoryError:
+        raise
+    except Exception as error:  # loading imports and runs the user's own code
+        raise InputError(
+            f"a worker cannot load your backend, pass or perturbation ({type(error).__name__}: "
+            f"{error}); define it in the script itself, or in a module that workers can import"
+        ) from None
 
 
 def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:

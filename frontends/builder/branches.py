@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from reluproof.frontends.builder.activations import maximum, minimum
-from reluproof.frontends.builder.signal import ROUNDED, Operand, Signal, combine, signals
+from reluproof.frontends.builder.signal import ROUNDED, Operand, Signal, combine, stacked
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import UnsupportedError
 
@@ -26,9 +26,8 @@ class Condition:
 
 def choose(condition: Condition, chosen: Operand, otherwise: Operand) -> Signal:
     """`chosen` where the condition holds, else `otherwise`. The two must meet where it changes."""
-    larger, smaller, chosen, otherwise = signals(
-        condition.larger, condition.smaller, chosen, otherwise
-    )
+    operands = stacked([condition.larger, condition.smaller, chosen, otherwise])
+    larger, smaller, chosen, otherwise = (operands[..., index] for index in range(4))
     for pair, extreme in ((larger, smaller), maximum), ((smaller, larger), minimum):
         if np.array_equal([chosen.cells, otherwise.cells], [part.cells for part in pair]):
             return extreme(larger, smaller)

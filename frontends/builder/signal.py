@@ -131,11 +131,10 @@ def beside(signal: Signal, operand: Operand) -> Signal:
     return rearrange(lambda cells, _: cells, operand, signal)
 
 
-def signals(*operands: Operand) -> list[Signal]:
-    """The operands, at least one of them a signal, as signals of one shape."""
-    check_tensor_size((len(operands), *broadcast_shape(*operands)), "the result")
-    stack = rearrange(lambda *cells: np.stack(np.broadcast_arrays(*cells)), *operands)
-    return [stack[index] for index in range(len(operands))]
+def stacked(operands: Sequence[Operand]) -> Signal:
+    """The operands, at least one of them a signal, broadcast along a new last axis."""
+    check_tensor_size((*broadcast_shape(*operands), len(operands)), "the result")
+    return rearrange(lambda *cells: np.stack(np.broadcast_arrays(*cells), axis=-1), *operands)
 
 
 def concatenate(parts: Sequence[Operand], axis: int = 0) -> Any:

@@ -18,6 +18,7 @@ from reluproof.frontends.builder.signal import (
     contract,
     matmul,
     rearrange,
+    stacked,
     take,
     weighted_sum,
 )
@@ -64,12 +65,12 @@ def neg(node: Node, x: Any) -> Any:
 
 @rule("Sum", variable=None)
 def sum_(node: Node, *operands: Any) -> Signal:
-    return _stacked(operands).sum(-1)
+    return stacked(operands).sum(-1)
 
 
 @rule("Mean", variable=None)
 def mean(node: Node, *operands: Any) -> Signal:
-    return _stacked(operands).mean(-1)
+    return stacked(operands).mean(-1)
 
 
 @rule("Pow")
@@ -239,7 +240,7 @@ def extreme(node: Node, *operands: Any) -> Any:
     constants = [x for x in operands if not isinstance(x, Signal)]
     if not signals:
         return reduce(np.maximum if largest else np.minimum, constants)
-    best = (activations.amax if largest else activations.amin)(_stacked(signals), -1)
+    best = (activations.amax if largest else activations.amin)(stacked(signals), -1)
     return reduce(activations.maximum if largest else activations.minimum, constants, best)
 
 
@@ -283,12 +284,6 @@ def cumsum(node: Node, x: Signal, axis: Array, *, exclusive: int = 0, reverse: i
     moved = rearrange(partial(np.moveaxis, source=along + 1, destination=-1), repeated)
     weights = (counted.T if reverse else counted).reshape(count, *[1] * (x.ndim - along - 1), count)
     return weighted_sum(moved, weights)
-
-
-def _stacked(operands: Any) -> Signal:
-    """The operands, broadcast, along a new last axis."""
-    broadcast_shape(np.broadcast_to(0, (len(operands), *broadcast_shape(*operands))))
-    return rearrange(lambda *cells: np.stack(np.broadcast_arrays(*cells), axis=-1), *operands)
 
 
 def _labels(text: str, rank: int) -> list[Any]:

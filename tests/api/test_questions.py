@@ -4,6 +4,9 @@ import json
 import logging
 import math
 import pickle
+import platform
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -149,6 +152,33 @@ def test_a_float32_input_is_taken_at_its_exact_value():
 def test_a_bad_question_is_refused(x, arguments, message):
     with pytest.raises(rp.InputError, match=message):
         find(plane(), x, **arguments)
+
+
+@pytest.mark.parametrize("backend", ["highs", "cbc"])
+@pytest.mark.parametrize("name", ["solver_options", "tightening_options"])
+@pytest.mark.parametrize("bad", [{"no_such_option": 1}, {"time_limit": -1}], ids=str)
+def test_a_bad_solver_option_is_refused_where_no_solver_is_needed(backend, name, bad):
+    easy = {"perturbation": rp.LInfBall(0.01), "backend": backend}
+    assert find(two_logits(), [0.75], **easy, **{name: {"time_limit": 1}}).proof == "bounds"
+    with pytest.raises(rp.InputError, match=next(iter(bad))):
+        find(two_logits(), [0.75], **easy, **{name: bad})
+    with pytest.raises(rp.InputError, match=next(iter(bad))):
+        rp.evaluate(two_logits(), rp.Dataset([[0.75]], [0]), **easy, **{name: bad})
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's allocator")
+def test_after_a_solve_freed_arrays_are_reused_rather_than_mapped_anew():
+    program = """
+import resource, numpy as np, reluproof as rp
+rp.maximize(rp.Sequential([rp.Linear([[1.0]])]), 0, 1)
+def faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    [np.ones(100_000) for _ in range(20)]
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+print(faults(), faults())
+"""
+    first, second = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    assert second < first / 10
 
 
 def test_a_result_has_no_truth_value():

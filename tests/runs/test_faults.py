@@ -1,7 +1,9 @@
 import os
 import signal
+import sys
 import time
 from contextlib import contextmanager
+from types import ModuleType
 
 import nbformat
 import numpy as np
@@ -36,16 +38,12 @@ evaluate(data, perturbation=stuck, jobs=2, out=sys.argv[1])
 """
 
 
-def run_out_of_memory():
-    raise MemoryError
-
-
 @pytest.mark.parametrize(
     ("trouble", "reason"),
     [
         (lambda: os._exit(3), "crashed (exit code 3)"),
         (lambda: os.kill(os.getpid(), signal.SIGKILL), "killed, perhaps for running out of memory"),
-        (run_out_of_memory, "ran out of memory"),
+        (lambda: bytes(1 << 62), "ran out of memory"),
         (lambda: 1 / 0, "ZeroDivisionError"),
         pytest.param(lambda: time.sleep(600), "hung", marks=pytest.mark.slow),
     ],
@@ -61,6 +59,14 @@ def test_a_failing_worker_costs_one_sample(trouble, reason, monkeypatch):
     assert statuses(run) == truth
     assert reason in run.rows[2]["reason"]
     assert not run.pending
+
+
+def test_code_that_workers_cannot_import_is_refused(monkeypatch):
+    module = ModuleType("only_in_this_process")
+    module.Family = type("Family", (Troubled,), {"__module__": module.__name__})
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    with pytest.raises(rp.InputError, match=r"only_in_this_process.*in the script itself"):
+        evaluate(perturbation=module.Family())
 
 
 @pytest.mark.slow

@@ -3,7 +3,9 @@ import json
 import os
 import subprocess
 import sys
+import time
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +79,17 @@ def test_a_float_query_is_answered_only_if_both_readings_of_its_numbers_agree():
     query = typed("float32", 0, 0.1, "(>= Y[0,0] 0.09999999)")
     x = rp.verify_query(query, "m.onnx").assignment.values["X"]
     assert x.item() == float(np.float32(0.099999994)) and run_model("m.onnx", x)[0][0, 0] == x
+
+
+def test_the_timeout_counts_the_imports(monkeypatch):
+    def slow_import(name):
+        monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 100)
+        return import_module(name)
+
+    write(Path("q.vnnlib"), query_text(1, 2, within(-1, 1), "(>= Y_0 0.5)", "(<= Y_0 0.51)"))
+    assert run("verify q.vnnlib --network m.onnx --timeout 60").stdout.startswith("sat")
+    monkeypatch.setattr("reluproof.cli.import_module", slow_import)
+    assert run("verify q.vnnlib --network m.onnx --timeout 60").stdout == "timed-out\n"
 
 
 def test_no_time_is_timed_out_and_not_a_verdict():
