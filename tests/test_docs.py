@@ -75,10 +75,12 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
-    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+    def leads_somewhere(name, anchor):
         target = page.parent / name if name else page
-        assert target.exists()
-        assert not anchor or anchor in anchors(target)
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page))
+    assert [link for link in links if not leads_somewhere(*link)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
