@@ -12,7 +12,7 @@ from reluproof.ir.certificate import Certificate, Lemmas, Proof, ReluTree, Round
 from reluproof.ir.network import Layer, Network, Term
 from reluproof.ir.operators import Dense
 from reluproof.ir.query import Constraints, Region
-from reluproof.verify.certificate_bounds import MARGIN, ROWS_AT_ONCE, Bounds, in_float_type
+from reluproof.verify.certificate_bounds import MARGIN, Bounds, in_float_type
 from reluproof.verify.certificate_multipliers import (
     Invalid,
     Listing,
@@ -110,7 +110,7 @@ def _apply(lemmas: Lemmas, bounds: Bounds) -> None:
     require(found.outputs.shape == (len(position), 1) and (abs(found.outputs) == 1).all(), "signs")
     signs = found.outputs[:, 0].astype(float)
     forms = partial(bounds.neuron_forms, index, position, signs, np.zeros(len(signs), int))
-    least = Listing(bounds, lemmas.neurons, index).value(found, forms)
+    least = Listing(bounds, lemmas.neurons, index).value(found, forms) - MARGIN
     low, high = bounds.ranges[index + 1][:, 0]
     np.maximum.at(low, position[signs > 0], least[signs > 0])
     np.minimum.at(high, position[signs < 0], -least[signs < 0])
@@ -118,10 +118,6 @@ def _apply(lemmas: Lemmas, bounds: Bounds) -> None:
 
 def _plainly_refuted(bounds: Bounds, members: Array) -> Array:
     """The cases with a row whose linear bound is positive."""
-    count, top = members.shape[1], len(bounds.layers) - 1
-    least = []
-    for start in range(0, count, ROWS_AT_ONCE):
-        rows = np.arange(start, min(start + ROWS_AT_ONCE, count))
-        forms = bounds.neuron_forms(top, rows, np.ones(len(rows)), 0 * rows, {})
-        least.append(bounds.minimum(*forms, 0 * rows))
-    return np.asarray((members & (np.concatenate(least) > MARGIN)).any(1))
+    rows = np.arange(members.shape[1])
+    least = bounds.neuron_minima(rows, np.ones(len(rows)), 0 * rows)
+    return np.asarray((members & (least > MARGIN)).any(1))

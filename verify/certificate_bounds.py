@@ -22,12 +22,13 @@ import numpy as np
 from reluproof.ir.arrays import LEAST_MAGNITUDE, UNIT_ROUNDOFF, Array
 from reluproof.ir.network import Layer
 from reluproof.ir.operators import Gather
-from reluproof.verify.linear_maps import as_matrix, forward, products_per_output
+from reluproof.verify.certificate_patches import patches
+from reluproof.verify.linear_maps import as_matrix, backward, forward, products_per_output
 
 # Underflow loses under 1e-300 of a value or a coefficient, and no value is above _LARGEST.
 MARGIN, _LARGEST = 1e-200, 1e80
 ROWS_AT_ONCE = 128
-_SLOPE_TIE = 1.000123
+_SLOPE_TIE, _TINY = 1.000123, np.finfo(float).tiny
 
 
 class Given(NamedTuple):
@@ -104,22 +105,34 @@ class Bounds:
             sides = np.maximum(sides, [known[0], -known[1]])
         self.errors.append(error)
         if layer.relu and any(source for source, _ in layer.terms):
-            box, neuron = np.nonzero((sides < 0).all(0))
-            side = (sides[1, box, neuron] > sides[0, box, neuron]).astype(int)
-            for _ in range(2):  # the side nearer to zero first, and the other only if needed
-                least = self.neuron_minima(index, neuron, 1.0 - 2 * side, box)
-                sides[side, box, neuron] = np.fmax(sides[side, box, neuron], least)
-                box, neuron, side = (a[least < 0] for a in (box, neuron, 1 - side))
+            live = [np.ones(self.ranges[0].shape[2], bool)]
+            for below, ends in zip(self.layers, self.ranges[1:], strict=False):
+                live.append((ends[1] > 0).any(0) | (not below.relu))
+            unstable = np.asarray((sides < 0).all(0).any(0))
+            for kept, layers in patches(self.layers[: index + 1], [*live, unstable]):
+                ranges = [ends[:, :, at] for ends, at in zip(self.ranges, kept, strict=False)]
+                errors = [own[:, at] for own, at in zip(self.errors, kept[1:], strict=True)]
+                part = Bounds(layers, ranges, errors)
+                sides[:, :, kept[-1]] = part._tightened(sides[:, :, kept[-1]])
         self.ranges.append(np.stack([sides[0], -sides[1]]))
 
-    def neuron_minima(self, index: int, neurons: Array, signs: Array, box: Array) -> Array:
-        matrix, least = as_matrix(self.layers[index].terms[0].operator), np.empty(len(neurons))
-        order = np.arange(len(neurons))
-        if not isinstance(matrix, np.ndarray):  # neurons that read the same patch go together
-            order = np.argsort(np.append(matrix.indices, 0)[matrix.indptr[neurons]], kind="stable")
-        for start in range(0, len(order), ROWS_AT_ONCE):
-            at = order[start : start + ROWS_AT_ONCE]
-            forms = self.neuron_forms(index, neurons[at], signs[at], box[at], {})
+    def _tightened(self, sides: Array) -> Array:
+        """Bound each unstable neuron of the last layer on the side nearer to zero, then on the
+        other if it is still unstable."""
+        box, neuron = np.nonzero((sides < 0).all(0))
+        side = (sides[1, box, neuron] > sides[0, box, neuron]).astype(int)
+        for _ in range(2):
+            least = self.neuron_minima(neuron, 1.0 - 2 * side, box)
+            sides[side, box, neuron] = np.fmax(sides[side, box, neuron], least)
+            box, neuron, side = (a[least < 0] for a in (box, neuron, 1 - side))
+        return sides
+
+    def neuron_minima(self, neurons: Array, signs: Array, box: Array) -> Array:
+        """Linear lower bounds on `signs * z` in the last layer."""
+        least = np.empty(len(neurons))
+        for start in range(0, len(neurons), ROWS_AT_ONCE):
+            at = slice(start, start + ROWS_AT_ONCE)
+            forms = self.neuron_forms(len(self.layers) - 1, neurons[at], signs[at], box[at], {})
             least[at] = self.minimum(*forms, box[at])
         return least
 
@@ -148,44 +161,50 @@ class Bounds:
             layer, listed = self.layers[index], given.get(index)
             if (nu := pending.pop(index + 1, None)) is None and listed is None:
                 continue
-            nu = np.zeros((len(box), layer.size)) if nu is None else nu
-            used = np.asarray(nu.any(0))
-            if listed:
-                used[listed.positions] = True
-            kept = slice(None) if used.all() else np.flatnonzero(used)
-            ranges, error = self.ranges[index + 1][:, :, kept], self.errors[index][:, kept]
-            if ranges.shape[1] > 1:
-                ranges, error = ranges[:, box], error[box] if len(error) > 1 else error
-            lam = nu = nu[:, kept]
+            lam = nu = np.zeros((len(box), layer.size)) if nu is None else nu
             if layer.relu:
-                low, high = np.minimum(ranges[0], 0), np.maximum(ranges[1], 0)
-                chord = high / np.maximum(high - low, np.finfo(float).tiny)
-                floor = high > -_SLOPE_TIE * low
-                if self.rising:
-                    floor = np.where(
-                        (low < 0) & (high > 0), self.rising[index][box][:, kept], floor
-                    )
-                lam = nu * np.where(nu > 0, floor, chord)
-                # Each term is concave, or zero at the kink: its ends and that zero bound it.
-                terms = np.minimum(np.minimum(-lam * low, (nu - lam) * high), 0)
-                if listed:
-                    at = np.searchsorted(np.flatnonzero(used), listed.positions)
-                    lam[:, at] = listed.lam + listed.slope * nu[:, at]
-                    if listed.reads is None:
-                        terms[:, at] = _listed_terms(
-                            nu[:, at], lam[:, at], listed, *ranges[:, :, at]
-                        )
-                    else:
-                        terms[:, at], listed.reads[:] = 0, nu[:, at]
-                constants = constants + terms.sum(1)
-            constants = constants + lam @ layer.bias[kept] - (abs(lam) * error).sum(1)
+                lam, terms = self._through_relus(index, nu, box, listed)
+                constants = constants + terms
+            constants = constants + lam @ layer.bias - _dots(abs(lam), self.errors[index], box)
             for source, operator in layer.terms:
-                _add(pending, source, lam @ as_matrix(operator)[kept])
+                _add(pending, source, backward(operator, lam))
         return pending.get(0, np.zeros((len(box), self.ranges[0].shape[2]))), constants
 
+    def _through_relus(
+        self, index: int, nu: Array, box: Array, listed: Given | None
+    ) -> tuple[Array, Array]:
+        """A layer's multipliers, and the sum of the minima of its terms."""
+        ranges = self.ranges[index + 1]
+        own = box if ranges.shape[1] > 1 else slice(None)
+        # A ReLU that is active in every box, or inactive in every box, has the term zero.
+        active = (ranges[0] > 0).all(0)
+        bent = (ranges[1] > 0).any(0) & ~active
+        lam, total = nu * active, np.zeros(len(box))
+        if listed:
+            at = listed.positions
+            bent[at], lam[:, at] = False, listed.lam + listed.slope * nu[:, at]
+            if listed.reads is None:
+                ends = ranges[:, :, at][:, own]
+                total = _listed_terms(nu[:, at], lam[:, at], listed, *ends).sum(1)
+            else:
+                listed.reads[:] = nu[:, at]
+        nu, (lower, upper) = nu[:, bent], ranges[:, :, bent][:, own]
+        low, high = np.minimum(lower, 0), np.maximum(upper, 0)
+        chord, floor = high / np.maximum(high - low, _TINY), high > -_SLOPE_TIE * low
+        if self.rising:
+            floor = np.where((low < 0) & (high > 0), self.rising[index][:, bent][box], floor)
+        lam[:, bent] = chosen = nu * np.where(nu > 0, floor, chord)
+        # Whatever the slope, a term is linear on each side of the kink, where it is zero.
+        return lam, total + np.minimum(np.minimum(-chosen * low, (nu - chosen) * high), 0).sum(1)
+
     def minimum(self, slopes: Array, constants: Array, box: Array) -> Array:
-        low, high = self.ranges[0][:, box] if self.ranges[0].shape[1] > 1 else self.ranges[0]
-        return finite(constants + np.minimum(slopes * low, slopes * high).sum(1))
+        (low, high), rising = self.ranges[0], np.maximum(slopes, 0)
+        return finite(constants + _dots(rising, low, box) + _dots(slopes - rising, high, box))
+
+
+def _dots(rows: Array, vectors: Array, box: Array) -> Array:
+    """Each row times the vector of its box."""
+    return rows @ vectors[0] if len(vectors) == 1 else np.einsum("ij,ij->i", rows, vectors[box])
 
 
 def finite(bounds: Array) -> Array:

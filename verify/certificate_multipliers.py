@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reluproof.ir.arrays import Array
+from reluproof.ir.arrays import LEAST_MAGNITUDE, Array
 from reluproof.ir.certificate import Multipliers, Neurons
 from reluproof.verify.certificate_bounds import ROWS_AT_ONCE, Bounds, Given, finite, rounding
 
@@ -41,7 +41,7 @@ class Listing:
         sizes = np.array([other.size * other.relu for other in bounds.layers])
         require_indexes(position, sizes[layer], "the positions of ReLUs")
         require(np.diff(layer * sizes.max() + position) > 0, "the neurons are not in order")
-        self.bounds, self.position, self.scale = bounds, position, neurons.scale
+        self.bounds, self.position, self.scale = bounds, position, neurons.scale.astype(float)
         self.stages = {
             index: slice(*np.searchsorted(layer, [index, index + 1]))
             for index in np.unique(layer).tolist()
@@ -110,7 +110,8 @@ class Listing:
         mu, x0 = np.zeros((count, len(low))), np.tile(low, (count, 1))
         mu[:, free], x0[:, free] = parts[1] / radius**2, low[free] + radius * (1 + parts[2])
         z0 = x0 @ rows.T + offset
-        drift, reach = drift + self._unit * (abs(x0) @ abs(rows.T)), extent + abs(z0)
+        drift = drift + self._unit * (abs(x0) @ abs(rows.T))
+        reach = extent + abs(z0) + LEAST_MAGNITUDE  # q can magnify the underflow of a square
 
         # From 0 to its end, (r - r0)**2 is at most (end - 2 r0) r + r0**2.
         tilt = np.zeros_like(lam)

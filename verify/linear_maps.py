@@ -35,6 +35,19 @@ def forward(operator: Operator, batch: Array, absolute: bool = False) -> Array:
     raise TypeError(f"the checker does not know the operator {type(operator).__name__}")
 
 
+def backward(operator: Operator, batch: Array) -> Array:
+    """(k, outputs) to (k, inputs), by the transpose."""
+    if not isinstance(operator, Conv):
+        return batch @ as_matrix(operator)
+    fold, weights = _fold(_geometry(operator)), operator.weights
+    kernels = weights.reshape(operator.groups, -1, weights[0].size)
+    result = np.empty((len(batch), fold.shape[0] - 1))
+    for piece in _pieces(len(batch), fold.indices):
+        patches = kernels.transpose(0, 2, 1) @ batch[piece].T.reshape(*kernels.shape[:2], -1)
+        result[piece] = (fold @ patches.reshape(fold.shape[1], -1))[:-1].T
+    return result
+
+
 def as_matrix(operator: Operator) -> Any:
     """The operator as an array, or as a sparse matrix in rows."""
     if isinstance(operator, Dense | Sparse):
@@ -99,6 +112,16 @@ def _cells(geometry: tuple[tuple[int, ...], ...]) -> Array:
     flat = (channel * image[0] + row) * image[1] + column
     cells = np.where(inside, flat, channels * image[0] * image[1])
     return cells.reshape(channels, kernel[0] * kernel[1], -1)
+
+
+@lru_cache(maxsize=64)
+def _fold(geometry: tuple[tuple[int, ...], ...]) -> Any:
+    """The matrix that adds each of `_cells` to the input that it reads."""
+    from scipy.sparse import csr_array
+
+    cells = _cells(geometry).ravel()
+    entries = np.ones(len(cells)), (cells, np.arange(len(cells)))
+    return csr_array(entries, (math.prod(geometry[0]) + 1, len(cells)))
 
 
 def _pieces(rows: int, cells: Array) -> Iterator[slice]:

@@ -82,6 +82,16 @@ def residual(random):
     return stack.network(stack.dense(joined, 2), stack.dense(first, 2), stack.dense(0, 2))
 
 
+def residual_convolutional(random):
+    stack, shape, same = _Stack(random, 32), (2, 4, 4), {"pads": (0, 1, 1, 0)}
+    first = stack.add(stack.conv(0, shape, 2, **same))
+    inner = stack.add(stack.conv(first, shape, 2, 2, **same))
+    joined = stack.add(
+        stack.conv(inner, shape, 2, **same), stack.scaled(first, 2), stack.shuffled(0)
+    )
+    return stack.network(stack.dense(joined, 2))
+
+
 ARCHITECTURES = dense, convolutional, residual
 
 

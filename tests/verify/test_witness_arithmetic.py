@@ -13,7 +13,7 @@ from reluproof.ir.network import Layer, Term
 from reluproof.ir.operators import Conv, Dense, Gather, Sparse
 from reluproof.verify.enclosure import Enclosure, enclose_layer
 from reluproof.verify.exact import Exact, evaluate_layer
-from reluproof.verify.linear_maps import as_matrix, forward, products_per_output
+from reluproof.verify.linear_maps import as_matrix, backward, forward, products_per_output
 
 seeds = st.integers(0, 2**32)
 as_fractions = np.vectorize(Fraction, [object])
@@ -55,6 +55,7 @@ def test_each_operator_acts_as_its_matrix(seed, rows):
             assert np.allclose(forward(operator, inputs, absolute), inputs @ weights.T)
             matrix = abs(as_matrix(operator)) if absolute else as_matrix(operator)
             assert np.allclose(outputs @ matrix, outputs @ weights)
+        assert np.allclose(backward(operator, outputs), outputs @ matrix_of(operator))
         assert products_per_output(operator) >= (matrix != 0).sum(1).max()
 
 
