@@ -196,13 +196,14 @@ class QuadraticAscent:
         found = Multipliers(self.weights, self.lam)
         return Estimate(value, found, self.theta, self.moments[:, 0, :inputs], self.z, self.nu, gap)
 
-    def multipliers(self, chosen: Array) -> Multipliers:
+    def multipliers(self, chosen: Array, deadline: Deadline) -> Multipliers:
         """Complete multipliers for the `chosen` subproblems of the latest run."""
         rows = self.lifted.single[: self.reduced.neurons]
         weights, linear, q, mu, ties = (total[chosen] / self._averaged for total in self._totals)
         slopes, anchor = np.hstack([linear, weights]) @ self.lifted.single, np.empty_like(mu)
         slopes[:, self.reduced.inputs :] -= ties * self.half
         for row, slope in enumerate(slopes):
+            deadline.check()
             mu[row], anchor[row] = convexified(rows, q[row], mu[row], slope)
         return Multipliers(weights, linear - 2 * q * (anchor @ rows.T), q, mu, anchor)
 

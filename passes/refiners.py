@@ -58,7 +58,7 @@ class Refiners:
         def refine(outputs: Array) -> Refinement:
             ascent = QuadraticAscent(lifted, *_start(reduced, outputs))
             ascent.run(_QUADRATIC_STEPS, 0.4, self.deadline)
-            found = ascent.multipliers(np.arange(len(outputs)))
+            found = ascent.multipliers(np.arange(len(outputs)), self.deadline)
             return outputs, quadratic_bound(lifted, found, reduced.lower, reduced.upper), found
 
         lifted = lift(reduced)

@@ -14,6 +14,7 @@ from reluproof.search.problem import Problem, worst_rows
 from reluproof.search.relaxation import Relaxation
 
 _PRODUCTS_PER_STEP = 2e7  # of a wide attack
+_ROUNDINGS, _ROUNDING_SHARE = 8, 0.3
 _SAMPLES_PER_WALK = 32  # with few inputs, drawing points is the better use of time
 
 
@@ -46,16 +47,29 @@ class AttackPlans:
         best = np.argsort(excess.min(1))[:count]
         return self._walk(points[best], members[excess[best].argmin(1)], 20, 0.2)
 
-    def from_subproblems(self, relaxation: Relaxation, starts: Array) -> Array:
+    def from_moments(self, relaxation: Relaxation, moments: Array, work: float) -> Array:
+        """Round the quadratic bound's solutions to corners at random, as Goemans and Williamson
+        round cuts, and walk from those for a share of the `work` that the search has done."""
+        draws = self.random.standard_normal((_ROUNDINGS, 1, moments.shape[1]))
+        draws[:, :, 0] = 1
+        corners = np.sign(draws @ moments[np.arange(_ROUNDINGS) % len(moments)])[:, 0]
+        step = 2 * _ROUNDINGS * _cheaper_products(relaxation) + _PRODUCTS_PER_STEP
+        steps = int(np.clip(_ROUNDING_SHARE * work / step, 30, 300))
+        return self.from_subproblems(relaxation, corners, steps, 0.2)
+
+    def from_subproblems(
+        self, relaxation: Relaxation, starts: Array, steps: int = 12, size: float = 0.5
+    ) -> Array:
         """Restart from minimisers t of open subproblems, on the cheaper of the two forms."""
         reduced = relaxation.reduced
         slots = worst_rows(reduced(starts)[1], relaxation.members).argmin(1)
-        if reduced.size > 2 * products(self.problem.network):
+        if _cheaper_products(relaxation) < reduced.size:
             members = self.problem.members[relaxation.open[slots]]
-            return self._walk(reduced.box.to_inputs(starts), members, 12, 0.5)
+            return self._walk(reduced.box.to_inputs(starts), members, steps, size)
         ones = np.ones((1, reduced.inputs))
         attack = Attack(reduced.as_network, Boxes(-ones, ones, reduced.box.balls), self.deadline)
-        return reduced.box.to_inputs(_best(*attack.run(starts, relaxation.members[slots], 12, 0.5)))
+        found = attack.run(starts, relaxation.members[slots], steps, size)
+        return reduced.box.to_inputs(_best(*found))
 
     def _walk(self, starts: Array, members: Array, steps: int, size: float) -> Array:
         attack = Attack(self.problem.network, self.problem.boxes, self.deadline)
@@ -76,6 +90,11 @@ class AttackPlans:
             return boxes.minimiser(directions)
         directions *= self.random.uniform(0.4, 2.5, (count, 1))
         return np.clip(boxes.center + boxes.radius * directions, boxes.lower, boxes.upper)
+
+
+def _cheaper_products(relaxation: Relaxation) -> int:
+    """A forward pass through the reduced form, or through the network with its slower operators."""
+    return min(relaxation.reduced.size, 2 * products(relaxation.problem.network))
 
 
 def _best(points: Array, losses: Array) -> Array:

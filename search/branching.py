@@ -15,6 +15,7 @@ _MOST_STALLS = 24  # subproblems within rounding error of a tie, before the sear
 _FIRST_SECONDS = 0.15  # for input splitting alone
 _RELU_SHARE = 0.1  # of the time, where inputs are few
 _FIRST_BUDGET, _BUDGET_GROWTH = 1e9, 8  # products, for one layer of one round of tightening
+_LEAST_GAIN = 0.05  # of the root's bound, for tightening to go on
 
 Search = InputSplitting | ReluSplitting
 
@@ -40,21 +41,25 @@ class Branching:
         attempt = self.attempt
         search, budget = self._relu_splitting(), _FIRST_BUDGET
         algorithms = ["quadratic"] * len(attempt.problem.network.layers)
+        root_before = -math.inf
         while may_tighten:
             # Branch for about as long as tightening will take, in case that is enough.
             self._advance(search, work=budget)
             if _is_over(search):
                 return search
             attempt.attack(lambda plans: plans.from_anywhere(attempt.relaxation, sample=False))
-            before, budget = attempt.relaxation, budget * _BUDGET_GROWTH
-            if not before.affords_more(algorithms, budget / _BUDGET_GROWTH):
+            if search.quadratic and search.root_value < (1 - _LEAST_GAIN) * root_before:
+                break  # the quadratic bound had already seen all that the last round found
+            before, products, budget = attempt.relaxation, budget, budget * _BUDGET_GROWTH
+            if not before.affords_more(algorithms, products):
                 may_tighten = before.affords_more(algorithms, math.inf)
                 continue
             attempt.record(search.tree)
             attempt.keep_open(before.open[search.open_slots])
-            attempt.tighten(algorithms, budget / _BUDGET_GROWTH)
+            attempt.tighten(algorithms, products)
             if not len(attempt.relaxation.open):
                 return None
+            root_before = search.root_value
             search, algorithms = self._relu_splitting(), attempt.relaxation.still_to_run(algorithms)
         self._advance(search)
         return search
@@ -87,10 +92,19 @@ class Branching:
                 points = search.step()
             attempt.offer(points, search.name)
             if isinstance(search, ReluSplitting):
-                if (search.steps in (1, 4) or search.steps % 16 == 0) and not search.done:
-                    attempt.attack(lambda p: p.from_subproblems(attempt.relaxation, search.starts))
+                self._attack_from(search)
                 if search.work > work:
                     break
+
+    def _attack_from(self, search: ReluSplitting) -> None:
+        attempt, steps = self.attempt, search.steps
+        if search.done or not (steps in (1, 4) or steps % 16 == 0):
+            return
+        attempt.attack(lambda plans: plans.from_subproblems(attempt.relaxation, search.starts))
+        if search.quadratic and search.frontier.batches:
+            attempt.attack(
+                lambda p: p.from_moments(attempt.relaxation, search.moments, search.work)
+            )
 
 
 def _is_over(search: Search) -> bool:
