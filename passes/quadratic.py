@@ -17,7 +17,7 @@ from reluproof.passes.ascent import F32, Estimate, stepped_weights
 from reluproof.passes.convexity import convexified
 from reluproof.passes.lifting import Lifted
 
-RANK = 10
+RANK = 6
 _PACE, _PACE_FLOOR, _MEMORY = F32(2), F32(0.2), 0.5
 _SLACK = F32(0.01)  # variance that a residual keeps at the end of its range
 _LEAST_VARIANCE = F32(4e-4)  # keeps the parabolas from growing sharp

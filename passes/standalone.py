@@ -96,7 +96,7 @@ class SlopeBounds(_Bounds):
 
 
 class QuadraticBounds(_Bounds):
-    """A semidefinite relaxation of the first unstable layer: past the LP's when it is wide."""
+    """A semidefinite relaxation: tighter than the LP where many ReLUs are unstable at once."""
 
     algorithm = "quadratic"
 
