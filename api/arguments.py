@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,16 @@ from reluproof.search.options import Options
 
 def require_network(value: object) -> None:
     if not isinstance(value, Network):
-        raise InputError("the first argument must be a network; get one from rp.load_network")
+        raise InputError(f"a {type(value).__name__} is not a network; get one from rp.load_network")
 
 
 def as_options(*, jobs: int | None = 1, passes: Any = (), **others: Any) -> Options:
     """The arguments that steer a search. One that is None keeps its default."""
+    known = [field.name for field in fields(Options)]
+    if unknown := [name for name in others if name not in known]:
+        raise InputError(
+            f"there is no argument {unknown[0]!r}; the search's settings are {', '.join(known)}"
+        )
     given = {name: value for name, value in others.items() if value is not None}
     for name in ("solver_options", "tightening_options"):
         if not isinstance(solver_options := given.get(name, {}), Mapping):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from reluproof.arguments import require_network
 from reluproof.claims import claim_in_words
 from reluproof.cores import one_core
 from reluproof.display import Readable, Rows
@@ -55,6 +56,7 @@ def save_certificate(certificate: Certificate, path: Path, description: dict[str
 def check_certificate(path: FilePath, net: Network) -> CheckResult:
     """Re-check a saved proof against a network, loaded with the same `mean` and `std`."""
     started = time.perf_counter()
+    require_network(net)
     certificate, note = read_certificate(path)
     if certificate.network != net.digest:
         net = whole_batch(net)  # what a VNN-LIB query on a model with a fixed batch is about

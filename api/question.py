@@ -109,10 +109,10 @@ class Question:
         return None if parameters is None else np.asarray(parameters, np.float64).ravel()
 
     def clipped_count(self, network: Network, x: Array) -> int | None:
-        """How many inputs' ranges the domain cuts short; None if the region is not over inputs."""
+        """How many inputs' ranges the domain cuts short; None if the family gives them none."""
         origin = self._origin(network, x)
         region, (lower, upper) = self._encode(origin), origin.domain
-        if region.generator is not None:
+        if region.generator is not None or isinstance(self.perturbation, Unrestricted):
             return None
         return int(((region.lower < lower) | (region.upper > upper)).sum())
 

@@ -21,7 +21,8 @@ _COMPARED = ("interval_arithmetic", "linear", "lp", "mip")
 @click.argument("model")
 @click.argument("data", required=False)
 @options.index_option
-@options.ball_options
+@options.epsilon_option
+@options.distance_options
 @options.numbers_option("--lower", "Instead of DATA: the lower end of a box of inputs.")
 @options.numbers_option("--upper", "Its upper end.")
 @click.option(

@@ -21,12 +21,19 @@ _SAME_NAMES = (  # as an option and as a keyword of `rp.evaluate`
     *("objective", "margin", "certify", "collect_stats", "time_limit", "budget"),
     *("jobs", "out", "rerun"),
 )
+_radii_option = click.option(
+    "--epsilon",
+    type=Several(),
+    multiple=True,
+    metavar="E...",
+    help="The radius, such as 0.1 or 2/255, or several.",
+)
 
 
 @click.command("evaluate")
 @click.argument("model")
 @click.argument("data")
-@options.question_options("feasibility")
+@options.question_options("feasibility", _radii_option)
 @click.option("--samples", metavar="A:B", help="A half-open range, or indexes such as 3,8,20:30.")
 @options.target_option
 @click.option("--out", type=Path, metavar="DIR", help="Keep the run here, or resume it.")
@@ -88,21 +95,6 @@ def _evaluate(model: str, data: str, args: options.Args) -> "Run":
         **{name: args[name] for name in _SAME_NAMES},
         **options.search_from(args),
     )
-
-
-# Alone among the commands, this one takes several radii.
-command.params = [
-    click.Option(
-        ["--epsilon"],
-        type=Several(),
-        multiple=True,
-        metavar="E...",
-        help="The radius, such as 0.1 or 2/255, or several.",
-    )
-    if parameter.name == "epsilon"
-    else parameter
-    for parameter in command.params
-]
 
 
 def _radii(texts: tuple[str, ...]) -> list[float | None]:

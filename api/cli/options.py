@@ -49,7 +49,11 @@ def numbers_option(flag: str, meaning: str) -> Decorator:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 jobs_option = click.option(
-    "--jobs", type=click.IntRange(1), default=available_cores, help="Cores to use.  [default: all]"
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    default=available_cores,
+    help="Cores to use.  [default: all]",
 )
 log_option = click.option(
     "--log-level",
@@ -72,7 +76,7 @@ target_option = click.option(
     type=Several(),
     multiple=True,
     metavar="K...",
-    help="Output indexes or class names to reach.  [default: any class but the label]",
+    help="Output indexes to reach, or class names as A,B.  [default: any class but the label]",
 )
 
 network_options = _all_of(
@@ -96,8 +100,10 @@ data_options = _all_of(
     click.option("--layout", metavar="NCHW|NHWC", help="The axis order of DATA, if ambiguous."),
     click.option("--split", metavar="NAME", help="The part of DATA to read, such as test."),
 )
-ball_options = _all_of(
-    click.option("--epsilon", type=parse_number, metavar="E", help="The radius: 0.1 or 2/255."),
+epsilon_option = click.option(
+    "--epsilon", type=parse_number, metavar="E", help="The radius: 0.1 or 2/255."
+)
+distance_options = _all_of(
     _choice("--norm", ("1", "2", "inf"), "inf", "The norm of the ball and of distances."),
     click.option(
         "--domain",
@@ -118,10 +124,11 @@ search_options = _all_of(
 )
 
 
-def question_options(objective: str) -> Decorator:
+def question_options(objective: str, epsilon: Decorator = epsilon_option) -> Decorator:
     """The region, the margin, and the objective with this default."""
     return _all_of(
-        ball_options,
+        epsilon,
+        distance_options,
         click.option(
             "--blur", type=Shape("5x5", 2), metavar="HxW", help="Blurs, instead of a ball."
         ),

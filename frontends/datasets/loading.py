@@ -39,6 +39,8 @@ def load_dataset(
     lacks. `label_column` is a table's column of labels: a heading, a 0-based index or "none".
     `layout` is the order of the data's axes, "NCHW" or "NHWC", where shapes cannot tell.
     """
+    if not isinstance(source, str | os.PathLike):
+        raise InputError("load_dataset takes a path or a name; for arrays, use rp.Dataset(x, y)")
     path, name = Path(source), os.fspath(source).strip().lower().replace("-", "")
     if isinstance(source, str) and name in NAMED_DATASETS and not path.exists():
         return NamedDataset(name, split or "test")

@@ -52,7 +52,8 @@ def read_label_list(path: Path, label_column: str | int | None) -> Array:
     if len(lines) == 1:
         lines = [Line(lines[0].number, [cell]) for cell in lines[0].cells]
     start, column = _label_heading(table.name, lines, label_column)
-    lines = lines[start:]
+    if not (lines := lines[start:]):
+        raise InputError(f"{path}: there is a heading but no label under it")
     values = table.numbers([[line.cells[column]] for line in lines]).ravel()
     return _labels(table, lines, column, values)
 

@@ -181,6 +181,26 @@ print(faults(), faults())
     assert second < first / 10
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: rp.maximize(plane(), 0, 1, 0, stratgy="mip"), "'stratgy'.* strategy"),
+        (lambda: rp.check_certificate("proof.cert", "model.onnx"), "str is not a network"),
+        (lambda: rp.load_dataset(np.zeros((2, 2))), r"rp\.Dataset"),
+    ],
+)
+def test_a_slip_in_a_call_is_named(call, message):
+    with pytest.raises(rp.InputError, match=message):
+        call()
+
+
+def test_only_a_family_with_a_range_of_its_own_is_said_to_be_clipped():
+    assert "clips" not in str(find(two_logits(), [0.75]))
+    assert "clips the range of 1 of 1" in str(
+        find(two_logits(), [0.75], perturbation=rp.LInfBall(0.5))
+    )
+
+
 def test_a_result_has_no_truth_value():
     with pytest.raises(TypeError, match="status"):
         bool(find(two_logits(), [0.75]))

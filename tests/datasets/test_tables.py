@@ -153,3 +153,8 @@ def test_an_unclear_table_is_refused_with_its_cause(saved, text, message):
 def test_a_list_of_labels_may_have_a_title_and_a_heading(saved, text, labels):
     samples = saved("0.5,0.25\n0.75,1\n")
     assert rp.load_dataset(samples, labels=saved(text, "y.csv")).labels.tolist() == labels
+
+
+def test_a_heading_with_no_labels_under_it_is_refused(saved):
+    with pytest.raises(rp.InputError, match=r"y\.csv: there is a heading but no label"):
+        rp.load_dataset(saved("0.5,0.25\n"), labels=saved("Test set\nlabel\n", "y.csv"))
