@@ -51,6 +51,7 @@ class Analysis:
 
     def tightened(self, layer: int, lower: ArrayLike, upper: ArrayLike, algorithm: str) -> Analysis:
         """Intersect one layer's bounds with a pass's own, which nothing here can check."""
+        self._require_bounds()
         old = self.layers[layer]
         low, high = np.fmax(old.lower, np.ravel(lower)), np.fmin(old.upper, np.ravel(upper))
         if (low > high).any():
@@ -59,11 +60,14 @@ class Analysis:
         layers = (*self.layers[:layer], new, *self.layers[layer + 1 :])
         return Analysis(self.network, self.lower, self.upper, layers, "solver", self.complete)
 
+    def _require_bounds(self) -> None:
+        if not self.layers:
+            raise InputError("no bounds have been computed yet; run IntervalBounds first")
+
     @property
     def bounds(self) -> NetworkBounds:
         """The bounds before the user's own ReLU layers, and on the output."""
-        if not self.layers:
-            raise InputError("no bounds have been computed yet; run IntervalBounds first")
+        self._require_bounds()
         users = tuple(
             replace(b, lower=layer.for_user(b.lower), upper=layer.for_user(b.upper))
             for layer, b in zip(self.network.layers, self.layers, strict=True)

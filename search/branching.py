@@ -48,7 +48,7 @@ class Branching:
             if _is_over(search):
                 return search
             attempt.attack(lambda plans: plans.from_anywhere(attempt.relaxation, sample=False))
-            if search.quadratic and search.root_value < (1 - _LEAST_GAIN) * root_before:
+            if search.curved.batches and search.root_value < (1 - _LEAST_GAIN) * root_before:
                 break  # the quadratic bound had already seen all that the last round found
             before, products, budget = attempt.relaxation, budget, budget * _BUDGET_GROWTH
             if not before.affords_more(algorithms, products):
@@ -101,7 +101,7 @@ class Branching:
         if search.done or not (steps in (1, 4) or steps % 16 == 0):
             return
         attempt.attack(lambda plans: plans.from_subproblems(attempt.relaxation, search.starts))
-        if search.quadratic and search.frontier.batches:
+        if search.curved.batches:
             attempt.attack(
                 lambda p: p.from_moments(attempt.relaxation, search.moments, search.work)
             )

@@ -22,6 +22,7 @@ from reluproof.search.relaxation import Relaxation
 from reluproof.search.witnesses import FirstWitness, wins
 
 _GROWTH = 2.0
+_BACK_OFF = 1e-4, 1e-3, 1e-2, 1e-1
 _NEARBY = 1e-3  # how far to look for a strict win around an input that only ties
 
 
@@ -58,8 +59,23 @@ class Optimisation:
                 self._note_refutation(incumbent.limit, outcome)
             elif outcome.bound > self.bound:
                 self.bound, self.solver_word = outcome.bound, True
+            if outcome.verdict is Verdict.OPEN and incumbent.witness and not outcome.timed_out:
+                self._back_off(incumbent.limit)
             if outcome.verdict is not Verdict.FOUND:
                 return outcome
+
+    def _back_off(self, undecided: float) -> None:
+        """Raise the bound as near as can be proved to a limit that is too close to call."""
+        incumbent = self.incumbent
+        for share in _BACK_OFF:
+            incumbent.limit = limit = undecided - share * abs(undecided)
+            if limit <= self.bound:
+                return
+            outcome = decide(incumbent.goal.within(limit), incumbent, self.context)
+            if outcome.verdict is Verdict.REFUTED:
+                self._note_refutation(incumbent.limit, outcome)
+            if outcome.verdict is Verdict.REFUTED or outcome.timed_out:
+                return
 
     def _note_refutation(self, limit: float, outcome: Outcome) -> None:
         self.refuted = limit, outcome.proof

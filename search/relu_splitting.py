@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -22,7 +22,8 @@ _PRODUCTS_PER_CALL = 3e6  # what the interpreter's own time is worth
 _PROGRAMS_PER_STEP = 4
 _LINEAR_ROOT, _LINEAR_NODE = Effort(False, 24, 0.5), Effort(False, 10, 0.25)
 _QUADRATIC_ROOT, _QUADRATIC_NODE = Effort(True, 40, 0.5), Effort(True, 20, 0.25)
-_QUADRATIC_LEVELS = 4.0  # of linear splits, which cost as much as the quadratic bound
+_QUADRATIC_LEVELS = 2.0  # of linear splits, which cost about as much as the quadratic bound
+_MANY_RELUS = 256  # with fewer, a tree of linear bounds is the cheaper one
 _WIDE = 16  # with fewer ReLUs or inputs, the quadratic bound gains little
 
 
@@ -33,11 +34,12 @@ class ReluSplitting:
         self.relaxation, self.context = relaxation, context
         self.bounds = SubproblemBounds(relaxation, context.deadline)
         self.reduced = relaxation.reduced
-        self.frontier: Frontier[Subproblems] = Frontier()
-        self.stubborn: Frontier[Subproblems] = Frontier()
+        # A subproblem only moves down this list: to a bound that is weaker, but more precise.
+        self.curved: Frontier[Subproblems] = Frontier()  # for the quadratic bound
+        self.frontier: Frontier[Subproblems] = Frontier()  # for the linear one
+        self.stubborn: Frontier[Subproblems] = Frontier()  # for a linear program
         self.count, self.stalled, self.steps = len(relaxation.problem.cases), 0, 0
         self.starts = np.zeros((0, self.reduced.inputs), F32)  # the latest batch's best points
-        self.quadratic = False
         self.root_value = -np.inf  # an estimate of the lowest bound before any split
         self.work = 0.0  # in products
         self._stalled_slots: set[int] = set()
@@ -45,12 +47,16 @@ class ReluSplitting:
         self._leaves: list[tuple[Array, Leaves]] = []
 
     @property
+    def _open(self) -> list[Subproblems]:
+        return [*self.curved.batches, *self.frontier.batches, *self.stubborn.batches]
+
+    @property
     def done(self) -> bool:
-        return self.steps > 0 and not (self.frontier.batches or self.stubborn.batches)
+        return self.steps > 0 and not self._open
 
     @property
     def open_slots(self) -> Array:
-        slots = [nodes.slot for nodes in (*self.frontier.batches, *self.stubborn.batches)]
+        slots = [nodes.slot for nodes in self._open]
         return np.unique(np.concatenate([np.array([*self._stalled_slots], int), *slots]))
 
     def step(self) -> Array:
@@ -58,7 +64,7 @@ class ReluSplitting:
         self.steps += 1
         if self.steps == 1:
             points = self._keep(self._bound_roots())
-            self.root_value = min((n.value.min() for n in self.frontier.batches), default=0.0)
+            self.root_value = min((n.value.min() for n in self._open), default=0.0)
         elif self.stubborn.batches:
             nodes = self.stubborn.pop(_PROGRAMS_PER_STEP)
             points = np.vstack([self._solve(nodes[at : at + 1]) for at in range(len(nodes))])
@@ -69,7 +75,7 @@ class ReluSplitting:
     @property
     def moments(self) -> Array:
         """The mean and spread of t that the quadratic bound sees, in the next few subproblems."""
-        return self.frontier.batches[-1].moments[-4:, :, : self.reduced.inputs]
+        return self.curved.batches[-1].moments[-4:, :, : self.reduced.inputs]
 
     def tree(self) -> ReluTree:
         """The trees of the cases that are closed."""
@@ -94,37 +100,48 @@ class ReluSplitting:
         return self.bounds.by_ascent(nodes, effort)
 
     def _bound_roots(self) -> list[Bounded]:
-        """Try both kinds of bound, and choose one for the rest of the tree."""
         reduced, linear = self.reduced, self._bound(self.bounds.roots(), _LINEAR_ROOT)
-        left, none = linear.splittable, linear.splittable[:0]
         wide = min(reduced.neurons, reduced.inputs) >= _WIDE
-        if not (wide and len(left)) or reduced.box.balls or (linear.excess <= 0).any():
+        if not wide or reduced.box.balls or (linear.excess <= 0).any():
             return [linear]
-        curved = self._bound(left, _QUADRATIC_ROOT)
-        after = Subproblems.joined([curved.splittable, curved.stubborn])
-        left = left[np.isin(left.slot, after.slot)]
-        gain = after.value.sum() - left.value.sum()
-        self.quadratic = bool(gain > _QUADRATIC_LEVELS * after.stake.sum())
-        if not self.quadratic:
-            return [
-                linear._replace(splittable=left),
-                curved._replace(splittable=none, stubborn=none),
-            ]
-        shape = (len(linear.stubborn), *after.moments.shape[1:])
-        linear.stubborn.moments = np.full(shape, 0.1, F32)
-        return [linear._replace(splittable=after[:0]), curved]
+        levels = _QUADRATIC_LEVELS if reduced.neurons >= _MANY_RELUS else np.inf
+        return self._with_quadratic(linear, linear.splittable, _QUADRATIC_ROOT, levels)
 
     def _bound_children(self) -> list[Bounded]:
         jobs, reduced = self.context.options.jobs, self.reduced
-        effort, weight = (_QUADRATIC_NODE, 8) if self.quadratic else (_LINEAR_NODE, 1)
+        frontier, weight = (self.frontier, 1) if self.frontier.batches else (self.curved, 8)
         batch = int(np.clip(_VALUES_PER_BATCH // (weight * max(reduced.neurons, 1)), 32, 1024))
         small = np.clip(_SMALL_BATCH_PRODUCTS // (weight * reduced.size + 1), 4, 64)
-        nodes = self._split(self.frontier.pop(jobs * batch // 2), 0)
+        nodes = self._split(frontier.pop(jobs * batch // 2), 0)
         for level in range(1, LEVELS):
             if 2 * len(nodes) <= small:
                 nodes = self._split(nodes, level)
-        parts = shares(nodes, jobs, small)
-        return list(self.context.map(partial(self._bound, effort=effort), parts))
+
+        def bound(part: Subproblems) -> list[Bounded]:
+            linear = self._bound(part, _LINEAR_NODE)
+            if frontier is not self.curved:
+                return [linear]
+            left = part[np.isin(part.number, linear.splittable.number)]
+            return self._with_quadratic(linear, left, _QUADRATIC_NODE, levels=0)
+
+        return [*chain.from_iterable(self.context.map(bound, shares(nodes, jobs, small)))]
+
+    def _with_quadratic(
+        self, linear: Bounded, starts: Subproblems, effort: Effort, levels: float
+    ) -> list[Bounded]:
+        """Bound again what `linear` left to split. A node stays with the quadratic bound only if
+        that gains more than so many `levels` of splits would."""
+        if not len(starts):
+            return [linear]
+        curved, left = self._bound(starts, effort), linear.splittable
+        after = curved.splittable
+        before = left[np.isin(left.number, after.number)]
+        after = after[after.value - before.value > levels * after.stake]
+        left = left[~np.isin(left.number, np.append(after.number, curved.closed.number))]
+        return [
+            linear._replace(splittable=left),
+            curved._replace(splittable=after, stubborn=left[:0]),
+        ]
 
     def _split(self, nodes: Subproblems, level: int) -> Subproblems:
         able = nodes.ranking[:, level] >= 0
@@ -144,8 +161,11 @@ class ReluSplitting:
         return Subproblems.joined([children, rest]) if len(rest) else children
 
     def _keep(self, results: list[Bounded]) -> Array:
-        splittable = Subproblems.joined([result.splittable for result in results])
-        self.frontier.push(splittable[np.argsort(-splittable.value)])
+        for frontier, is_curved in (self.frontier, False), (self.curved, True):
+            parts = [r.splittable for r in results if bool(r.splittable.moments.size) == is_curved]
+            if parts := [part for part in parts if len(part)]:
+                nodes = Subproblems.joined(parts)
+                frontier.push(nodes[np.argsort(-nodes.value)])
         for result in results:
             self.stubborn.push(result.stubborn[np.argsort(-result.stubborn.value)])
             self._record(result.closed, result.multipliers)

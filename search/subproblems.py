@@ -24,6 +24,7 @@ from reluproof.search.relaxation import Relaxation
 
 LEVELS = 4  # the most ReLUs split at once, while the frontier is small
 _EXPLAINED_SHARE = 0.3
+_RESOLUTION = 3e-4  # of the ascent, as a share of a row's reach
 
 
 @dataclass(eq=False)
@@ -105,6 +106,7 @@ class SubproblemBounds:
         )
         # If the relaxations cost too little to explain the bound, the ascent is what falls short.
         explained = estimate.gap[left].sum(1) > -_EXPLAINED_SHARE * remaining.value
+        explained &= remaining.value < -_RESOLUTION
         able = (explained | effort.quadratic) & (ranking[:, 0] >= 0)
         points = estimate.t[left]
         groups = remaining[able], remaining[~able], nodes[proved]
@@ -145,7 +147,7 @@ class SubproblemBounds:
         hopeful = np.flatnonzero(estimate.value > 0)
         found = estimate.multipliers[hopeful]
         proved = dual_bound(self.reduced, found, lower[hopeful], upper[hopeful]) > LEAST_MARGIN
-        return estimate, nodes.moments, hopeful[proved], found[proved]
+        return estimate, nodes.moments[:, :0, :0], hopeful[proved], found[proved]
 
     def _quadratic(
         self, nodes: Subproblems, lower: Array, upper: Array, effort: Effort
@@ -153,15 +155,15 @@ class SubproblemBounds:
         start = nodes.moments if nodes.moments.size else None
         ascent = QuadraticAscent(self._lifted, lower, upper, nodes.parameters, nodes.weights, start)
         estimate = ascent.run(effort.steps, effort.rate, self.deadline)
-        # Proving a bound costs a factorisation, so it is tried only where it may succeed.
-        hopeful = np.flatnonzero(estimate.value > 0.5 * self._shortfall)
+        # A proof costs a factorisation, so only the best node and the hopeful ones get one.
+        value = np.nan_to_num(estimate.value)
+        hopeful = np.flatnonzero((value > 0.5 * self._shortfall) | (value == value.max()))
         found = ascent.multipliers(hopeful, self.deadline)
         bounds = quadratic_bound(self._lifted, found, lower[hopeful], upper[hopeful])
-        if len(hopeful):
-            lost = np.clip(estimate.value[hopeful] - bounds, 0, estimate.value[hopeful])
-            self._shortfall += (float(lost.min()) - self._shortfall) / 2
-        else:
-            self._shortfall *= 0.8
+        lost = float(np.median(np.clip(value[hopeful] - bounds, 0, 1)))
+        self._shortfall = (lost + (self._shortfall or lost)) / 2
+        estimate.value[:] -= self._shortfall
+        estimate.value[hopeful] = bounds
         proved = bounds > LEAST_MARGIN
         return estimate, ascent.moments, hopeful[proved], found[proved]
 
