@@ -55,10 +55,10 @@ WORKLOADS = {
     "verivital": Workload(Instances("verivital"), Goal(60), Goal(15)),
     "collins_rul_cnn": Workload(Instances("collins_rul_cnn"), aim=Goal()),
     "mnist_fc": Workload(
-        Instances("mnist_fc"), Goal(open=90 - 45), Goal(open=90 - 72), time_limit=30
+        Instances("mnist_fc"), Goal(open=90 - 45), Goal(open=90 - 72), jobs=2, time_limit=30
     ),
-    "cifar10_resnet": Workload(Instances("cifar10_resnet"), aim=Goal(open=72 - 45)),
-    "oval21": Workload(Instances("oval21"), aim=Goal(open=30 - 15), time_limit=120),
+    "cifar10_resnet": Workload(Instances("cifar10_resnet"), aim=Goal(open=72 - 45), jobs=2),
+    "oval21": Workload(Instances("oval21"), aim=Goal(open=30 - 15), jobs=2, time_limit=120),
     "small-query": Workload(
         Instances("rl_benchmarks", every=30), Goal(0.9), Goal(0.4), start_up=True
     ),

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from reluproof.search.attempt import Attempt
 from reluproof.search.input_splitting import InputSplitting
+from reluproof.search.problem import FEW_INPUTS
 from reluproof.search.relu_splitting import ReluSplitting
 
-FEW_INPUTS = 12
 _MOST_STALLS = 24  # subproblems within rounding error of a tie, before the search gives up
 _FIRST_SECONDS = 0.15  # for input splitting alone
 _RELU_SHARE = 0.1  # of the time, where inputs are few

@@ -13,13 +13,13 @@ from reluproof.passes.propagation import Propagation
 from reluproof.passes.reduction import TooLarge
 from reluproof.passes.tightening import plan, relu_statistics
 from reluproof.search.attempt import Attempt, Found
-from reluproof.search.branching import FEW_INPUTS, Branching
+from reluproof.search.branching import Branching
 from reluproof.search.context import Context
 from reluproof.search.exact import exact_points, is_tractable
 from reluproof.search.mip import MipSearch
 from reluproof.search.options import Closest
 from reluproof.search.outcome import TIMED_OUT, Outcome, Verdict
-from reluproof.search.problem import Problem
+from reluproof.search.problem import FEW_INPUTS, Problem
 from reluproof.search.relaxation import Relaxation, tighten
 from reluproof.search.witnesses import Collector
 

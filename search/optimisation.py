@@ -17,11 +17,13 @@ from reluproof.search.goals import Depth, Nearness
 from reluproof.search.incumbent import Incumbent
 from reluproof.search.outcome import Outcome, Verdict
 from reluproof.search.polishing import Polished
+from reluproof.search.problem import FEW_INPUTS
 from reluproof.search.regions import FARTHEST, decide, unbounded_outcome
 from reluproof.search.relaxation import Relaxation
 from reluproof.search.witnesses import FirstWitness, wins
 
 _GROWTH = 2.0
+_BISECTIONS = 40
 _BACK_OFF = 1e-4, 1e-3, 1e-2, 1e-1
 _NEARBY = 1e-3  # how far to look for a strict win around an input that only ties
 
@@ -51,14 +53,7 @@ class Optimisation:
                 limit = min(limit, incumbent.proving_limit)
                 if limit < self.bound:
                     return Outcome(Verdict.REFUTED, self.found_by)
-            incumbent.limit, before = limit, incumbent.witness
-            outcome = decide(incumbent.goal.within(limit), incumbent, self.context)
-            if incumbent.witness is not before:
-                self.found_by = outcome.stage or "MIP"
-            if outcome.verdict is Verdict.REFUTED:
-                self._note_refutation(incumbent.limit, outcome)
-            elif outcome.bound > self.bound:
-                self.bound, self.solver_word = outcome.bound, True
+            outcome = self._probe(limit)
             if outcome.verdict is Verdict.OPEN and incumbent.witness and not outcome.timed_out:
                 self._back_off(incumbent.limit)
             if outcome.verdict is not Verdict.FOUND:
@@ -66,16 +61,25 @@ class Optimisation:
 
     def _back_off(self, undecided: float) -> None:
         """Raise the bound as near as can be proved to a limit that is too close to call."""
-        incumbent = self.incumbent
         for share in _BACK_OFF:
-            incumbent.limit = limit = undecided - share * abs(undecided)
-            if limit <= self.bound:
+            if (limit := undecided - share * abs(undecided)) <= self.bound:
                 return
-            outcome = decide(incumbent.goal.within(limit), incumbent, self.context)
-            if outcome.verdict is Verdict.REFUTED:
-                self._note_refutation(incumbent.limit, outcome)
+            outcome = self._probe(limit)
             if outcome.verdict is Verdict.REFUTED or outcome.timed_out:
                 return
+
+    def _probe(self, limit: float) -> Outcome:
+        """Look for one point that costs at most `limit`, and keep what that shows."""
+        incumbent = self.incumbent
+        incumbent.limit, before = limit, incumbent.witness
+        outcome = decide(incumbent.goal.within(limit), incumbent, self.context)
+        if incumbent.witness is not before:
+            self.found_by = outcome.stage or "MIP"
+        if outcome.verdict is Verdict.REFUTED:
+            self._note_refutation(incumbent.limit, outcome)
+        elif outcome.bound > self.bound:
+            self.bound, self.solver_word = outcome.bound, True
+        return outcome
 
     def _note_refutation(self, limit: float, outcome: Outcome) -> None:
         self.refuted = limit, outcome.proof
@@ -96,7 +100,7 @@ class Optimisation:
     def _closest(self, goal: Nearness) -> Outcome:
         region, self.bound = goal.whole.region, 0.0
         if region.generator:
-            return self._descend(goal.ceiling)
+            return self._bisect(goal) or self._descend(goal.ceiling)
         if self._take_unperturbed(goal):
             return Outcome(Verdict.REFUTED, self.found_by)
         radius = goal.ceiling if math.isfinite(goal.ceiling) else 1.0
@@ -117,6 +121,23 @@ class Optimisation:
             radius *= _GROWTH
             if radius > FARTHEST and math.isinf(goal.ceiling):
                 return unbounded_outcome(region)
+
+    def _bisect(self, goal: Nearness) -> Outcome | None:
+        """Close in on the distance first: over few inputs, polishing moves a point only a little.
+
+        Returns an outcome only if it ends the search.
+        """
+        incumbent, limit = self.incumbent, goal.ceiling
+        if goal.whole.free_count > FEW_INPUTS or self.context.options.strategy == "mip":
+            return None
+        for _ in range(_BISECTIONS):
+            outcome = self._probe(limit)
+            if outcome.timed_out or not (incumbent.witness or outcome.verdict is Verdict.FOUND):
+                return outcome
+            if outcome.verdict is Verdict.OPEN or self.bound >= (1 - _NEARBY) * incumbent.cost:
+                break
+            limit = (self.bound + incumbent.cost) / 2
+        return None
 
     def _start_from(self, goal: Nearness, bracket: Bracket) -> None:
         assert bracket.point is not None

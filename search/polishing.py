@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.query import Distance
 from reluproof.search.linear_programs import CasePrograms, case_rows, with_distance
+from reluproof.search.problem import FEW_INPUTS
 from reluproof.search.relaxation import Relaxation
 
 _PATTERNS = 40
+_FEW_RELUS, _NARROWINGS = 400, 4
 _ON_KINK = 1e-8  # of a neuron's scale
 _LEAST_GAIN = 1e-7
 _DEPTH = 1e-4  # of a row's reach
@@ -33,6 +36,7 @@ def polish(
     same_units: bool = False,
 ) -> Polished:
     """Lower the distance if one is given, and otherwise the excess in the point's best case."""
+    relaxation = _narrowed(relaxation, parameters, deadline)
     if not len(relaxation.open):
         return Polished(parameters, parameters)
     reduced, deviation = with_distance(relaxation, distance)
@@ -60,3 +64,17 @@ def polish(
                 deeper = encoding.inputs(solution.point)
                 break
     return Polished(reduced.box.to_inputs(t), reduced.box.to_inputs(deeper))
+
+
+def _narrowed(relaxation: Relaxation, parameters: Array, deadline: Deadline) -> Relaxation:
+    """With few inputs, a short walk meets few of the ReLUs, so its programs need only those."""
+    for _ in range(_NARROWINGS if relaxation.problem.free_count <= FEW_INPUTS else 0):
+        if relaxation.unstable_count <= _FEW_RELUS:
+            break
+        region = relaxation.problem.region
+        reach = (region.upper - region.lower) / 16
+        lower = np.clip(parameters - reach, region.lower, region.upper)
+        upper = np.clip(parameters + reach, region.lower, region.upper)
+        window = replace(relaxation.problem, region=replace(region, lower=lower, upper=upper))
+        relaxation = Relaxation.plain(window, deadline)
+    return relaxation

@@ -14,6 +14,8 @@ from reluproof.ir.operators import Dense, Gather
 from reluproof.ir.query import Constraints, Region
 from reluproof.passes.boxes import Boxes
 
+FEW_INPUTS = 12  # so few that splitting them pays
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

@@ -65,6 +65,11 @@ class Relaxation:
         least = np.maximum(self.least, tighter.least)
         return replace(tighter, least=least, solver_word=tighter.solver_word or self.solver_word)
 
+    @property
+    def unstable_count(self) -> int:
+        pairs = zip(self.problem.network.layers, self.propagation.layers, strict=True)
+        return sum(int(((b.lower < 0) & (b.upper > 0)).sum()) for layer, b in pairs if layer.relu)
+
     @cached_property
     def rows(self) -> Array:
         """The rows of the open cases, which are the outputs of `reduced`."""
