@@ -120,7 +120,7 @@ def _extreme(
     row = Constraints(np.zeros(1), on_output=-sign * weights[None])
 
     def judge(point: Array, parameters: Array) -> Witness:
-        return judge_value(network, point, in_box(point, box.lower, box.upper))
+        return judge_value(network, point, in_box(point, box.lower, box.upper), sign * weights)
 
     with one_core():
         query = Query((Case(box, row),))
@@ -130,7 +130,7 @@ def _extreme(
     shape = next(filter(None, shapes), network.input_shape)
     goal = {"objective": "maximize" if sign > 0 else "minimize", "weights": weights.tolist()}
     return Extreme(
-        value=None if witness is None else float(weights @ witness.output),
+        value=None if witness is None else sign * witness.margin + 0.0,
         bound=sign * (np.inf if bound is None else bound),
         input=None if witness is None else witness.perturbed_input.reshape(shape),
         output=None if witness is None else witness.output,

@@ -107,12 +107,12 @@ def _branch(attempt: Attempt, may_tighten: bool) -> Outcome:
 def _settle_exactly(attempt: Attempt) -> Outcome:
     context = attempt.context
     problem, met = replace(attempt.problem, model=context.as_stored), False
-    if is_tractable(problem) and not context.options.certify:
+    if is_tractable(problem):
         try:
             for point in exact_points(problem, context.deadline.within(_EXACT_SECONDS)):
                 attempt.offer([point], "exact arithmetic")
                 met = True
-            if not met:
+            if not met and not context.options.certify:  # this proof has no certificate
                 return Outcome(Verdict.REFUTED, "exact arithmetic")
         except OutOfTime:
             context.deadline.check()

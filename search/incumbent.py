@@ -108,6 +108,8 @@ class Incumbent:
         return cost + 0.1 * tolerance(cost) < self.ideal
 
     def _cost_of(self, witness: Witness) -> float:
+        if isinstance(self.goal, Depth):
+            return -witness.margin  # logits that nearly cancel may have lost it
         return self.goal.cost(witness.perturbed_input, witness.output)
 
     def _cost_at(self, parameters: Array) -> float:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from reluproof.verify.witness import Witness
 
 _TIES_BEFORE_SETTLING = 6
+_SOLVER_NOISE = 2.0**24  # in units of the last place
 
 
 class Collector(Protocol):
@@ -75,6 +76,9 @@ def _roundings(region: Region, parameters: Array, dtype: np.dtype) -> Iterator[A
         low = np.where(roomy & (lower != 0), lower + inset, lower)
         high = np.where(roomy & (upper != 0), upper - inset, upper)
         yield _in_balls(region, np.clip(parameters, low, high), (low, high), dtype, 1e-13 * ulps)
+    # A target that is only just met is often met at round numbers, which a solver blurs.
+    grid = np.spacing(abs(parameters).max(initial=0)) * _SOLVER_NOISE
+    yield _snapped(np.round(parameters / grid) * grid, lower, upper, dtype)
 
 
 def _in_balls(

@@ -1,7 +1,9 @@
 """The real-arithmetic value of a network at a point, to whatever precision a question needs."""
 
+import math
 import sys
 from collections.abc import Callable
+from fractions import Fraction
 
 import numpy as np
 
@@ -28,10 +30,19 @@ class Evaluation:
         self._is_finite = bool(np.isfinite(self.output).all() and np.isfinite(point).all())
         self._exact: Exact | None = None
 
-    def sharpen(self) -> None:
-        """Correct `output` if cancellation may have moved it by more than the tolerances."""
-        if self._is_finite and not arrays_are_close(*self._enclosure.ends()):
-            self._evaluate_exactly()
+    def measure(self, least: Callable[[Array, Array], Fraction]) -> float:
+        """A quantity of the output, to within the tolerances however much cancels.
+
+        `least` gives its least value between lower and upper ends, so swapped ends give its most.
+        """
+        if not self._is_finite:
+            return math.nan
+        ends = self._enclosure.ends()
+        is_sharp = np.isfinite(ends).all() and arrays_are_close(
+            _rounded(least(*ends)), _rounded(least(*ends[::-1]))
+        )
+        middle = self.output if is_sharp else self._evaluate_exactly().middle.fractions()
+        return _rounded(least(middle, middle))
 
     def proves(self, test: Test, head: Layer | None = None) -> bool:
         """Whether `test` surely holds of the output, or of a `head` on (input, output)."""
@@ -58,3 +69,7 @@ class Evaluation:
             if (abs(middle) <= sys.float_info.max).all():
                 self.output = middle.astype(np.float64)
         return self._exact
+
+
+def _rounded(value: Fraction) -> float:
+    return float(value) if abs(value) <= sys.float_info.max else math.inf * (1 if value > 0 else -1)

@@ -69,24 +69,28 @@ def judge_classification(
     def scores(logits: Array, of_class_0: float = cut) -> Array:
         return np.array([of_class_0, logits[0]]) if single else logits
 
+    def lead(of_targets: Array, of_others: Array) -> Fraction:
+        return Fraction(of_targets[is_target].max()) - Fraction(of_others[~is_target].max())
+
     def wins(lower: Array, upper: Array) -> bool | None:
         if is_target.all():
             return True
         lower, upper = scores(lower, cut - cut_error), scores(upper, cut + cut_error)
-        if Fraction(lower[is_target].max()) - Fraction(upper[~is_target].max()) >= margin:
+        if lead(lower, upper) >= margin:
             return True
-        most = Fraction(upper[is_target].max()) - Fraction(lower[~is_target].max())
-        return False if most < margin else None
+        return False if lead(upper, lower) < margin else None
 
     def label_changes(run: Replay) -> bool:
-        lead = target_margin(scores(run.logits), targets)
-        if not (np.isfinite(run.logits).all() and lead >= margin):
+        ahead = target_margin(scores(run.logits), targets)
+        if not (np.isfinite(run.logits).all() and ahead >= margin):
             return False
         # A negative margin does not ask for another label.
-        return margin < 0 or (lead > 0 and _wins_after_head(network, run, targets))
+        return margin < 0 or (ahead > 0 and _wins_after_head(network, run, targets))
 
     proved = membership.exact and evaluation.proves(wins)
     observed, met = satisfies_target(scores(evaluation.output), targets, margin)
+    if proved and not is_target.all():
+        observed = evaluation.measure(lambda lower, upper: lead(scores(lower), scores(upper)))
     holds = bool(proved and met and membership.verified)
     return Witness(
         evaluation.point.reshape(np.shape(x)),
@@ -141,15 +145,22 @@ def judge_query(network: Network, query: Query, point: Array) -> Witness:
     )
 
 
-def judge_value(network: Network, point: Array, membership: Membership) -> Witness:
-    """A point of an optimisation with no target: it need only be in the region."""
+def judge_value(network: Network, point: Array, membership: Membership, weights: Array) -> Witness:
+    """A point that need only be in the region. Its margin is `weights @ output`."""
+
+    def least(lower: Array, upper: Array) -> Fraction:
+        terms = zip(weights, np.where(weights > 0, lower, upper), strict=True)
+        return sum(
+            (Fraction(weight) * Fraction(end) for weight, end in terms if weight), Fraction()
+        )
+
     evaluation = _evaluate(network, point)
-    finite = bool(np.isfinite(evaluation.output).all())
-    evaluation.sharpen()
+    value = evaluation.measure(least)
+    finite = math.isfinite(value)
     return Witness(
         evaluation.point,
         evaluation.output,
-        math.inf,
+        value,
         None,
         finite,
         bool(membership.verified),

@@ -101,7 +101,7 @@ def test_a_point_outside_the_region_never_holds(verified, exact):
     witness = classify(chain(SEESAW), 0.1, membership=membership)
     assert witness.target_verified and witness.verified is verified and not witness.holds
     assert witness.blur_kernel.tolist() == [1]
-    assert not judge_value(chain(SEESAW), np.zeros(1), membership).holds
+    assert not judge_value(chain(SEESAW), np.zeros(1), membership, np.ones(2)).holds
 
 
 def test_a_witness_does_not_change_with_the_callers_array():
@@ -125,7 +125,7 @@ def test_cancellation_is_seen_through():
     witness = ask(network, 1.5, case(1, 2, -1, -0.5))
     assert witness.holds and witness.output.tolist() == [1]
     assert not ask(network, 1.5, case(1, 2, 1, 0.5)).holds
-    assert judge_value(network, np.array([1.5]), INSIDE).output.tolist() == [1]
+    assert judge_value(network, np.array([1.5]), INSIDE, np.ones(1)).margin == 1
 
 
 @pytest.mark.parametrize("x", [math.nan, math.inf, 1e300, -1e300])
@@ -133,7 +133,7 @@ def test_overflow_and_nan_fail(x):
     network = chain(([[1e300]], [0]), ([[0], [1]], [0, 1]))
     witness = classify(network, x)
     assert not (witness.holds or witness.target_verified)
-    assert not judge_value(network, np.array([x]), INSIDE).holds
+    assert not judge_value(network, np.array([x]), INSIDE, np.ones(2)).holds
 
 
 def test_strict_rows_exclude_a_tie():
@@ -248,7 +248,7 @@ def test_every_export_replays_as_the_checker_evaluates_it(shared):
     for path in [*paths, shared / "reference_cases" / "conv_pool_fc.onnx"]:
         network = rp.load_network(path)
         point = np.random.default_rng(0).random(network.input_size, np.float32)
-        output = judge_value(network, point, INSIDE).output
+        output = judge_value(network, point, INSIDE, np.ones(network.output_size)).output
         for run in replays(network, point):
             assert run.logits == pytest.approx(output, rel=1e-3, abs=1e-3), path
         if network.output_size > 1:
