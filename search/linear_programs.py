@@ -8,16 +8,20 @@ from functools import cached_property
 import numpy as np
 
 from reluproof.backends import guarded
-from reluproof.backends.contract import Settings, Solution
+from reluproof.backends.contract import Backend, Settings, Solution
+from reluproof.backends.interior_point import InteriorPoint
 from reluproof.backends.registry import get_backend
 from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
+from reluproof.ir.program import Program
 from reluproof.ir.query import Distance
 from reluproof.ir.reduced import Reduced
 from reluproof.passes.lowering import Deviation, Encoding, lower_to_mip
 from reluproof.search.relaxation import Relaxation
 
 _CUT_ROUNDS = 25
+_FEW_SQUARES = 100
+_MOST_ENTRIES = 200_000  # an interior-point step cannot be interrupted, so it must be short
 
 
 def with_distance(
@@ -46,7 +50,7 @@ def case_rows(relaxation: Relaxation, slot: int) -> tuple[Array, Array]:
 
 @dataclass(eq=False)
 class CasePrograms:
-    """Always solved by HiGHS, for its duals and warm starts. No result is taken on trust."""
+    """Never solved by the chosen backend: LPs need duals and warm starts. No result is trusted."""
 
     reduced: Reduced
     rows: tuple[Array, Array]
@@ -70,13 +74,19 @@ class CasePrograms:
                 program = encoding.deepest(program)
             else:
                 program = encoding.nearest(program, violation)
-            solution = guarded.solve(get_backend("highs"), program, Settings(self.deadline))
+            solution = guarded.solve(_solver_for(program), program, Settings(self.deadline))
             self.deadline.check()
             if solution.point is None or in_balls(self.reduced, encoding.inputs(solution.point)):
                 break
             self._cuts = [*self._cuts[-_CUT_ROUNDS:], solution.point[: self.reduced.width]]
             vars(self).pop("encoding", None)
         return encoding, solution
+
+
+def _solver_for(program: Program) -> Backend:
+    squares = 0 if program.quadratic is None else np.count_nonzero(program.quadratic)
+    suits = squares > _FEW_SQUARES and program.matrix.nnz <= _MOST_ENTRIES
+    return InteriorPoint() if suits else get_backend("highs")
 
 
 def in_balls(reduced: Reduced, t: Array) -> bool:
