@@ -9,10 +9,10 @@ _TOLERANCE = 1e-11
 
 
 class InteriorPoint:
-    """Its points only guide a search. It is not registered, as it solves no MIP."""
+    """Proposes points and duals for the search. It is not registered, as it solves no MIP."""
 
     name = "clarabel"
-    capabilities = frozenset({Capability.QUADRATIC})
+    capabilities = frozenset({Capability.DUALS, Capability.QUADRATIC})
 
     def solve(self, program: Program, settings: Settings) -> Solution:
         import clarabel
@@ -40,7 +40,15 @@ class InteriorPoint:
             ],
             options,
         ).solve()
+        duals, row_count = np.zeros(len(lower)), len(program.row_lower)
+        parts = np.split(np.array(found.z), np.cumsum([equal.sum(), capped.sum()]))
+        for members, sign, part in zip((equal, capped, floored), (-1, -1, 1), parts, strict=True):
+            duals[members] += sign * part
+        if str(found.status) == "PrimalInfeasible":
+            return Solution(SolveStatus.INFEASIBLE, None, np.inf, duals[:row_count])
         if str(found.status) not in ("Solved", "AlmostSolved"):
             return Solution(SolveStatus.UNKNOWN, message=f"Clarabel ended with {found.status}")
         point = np.clip(found.x, program.lower, program.upper)
-        return Solution(SolveStatus.OPTIMAL, point, found.obj_val + program.offset)
+        return Solution(
+            SolveStatus.OPTIMAL, point, found.obj_val + program.offset, duals[:row_count]
+        )
