@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,6 +17,9 @@ from reluproof.ir.arrays import Array
 from reluproof.ir.network import Network, Term
 from reluproof.ir.operators import Conv, Dense, Operator, Sparse
 from reluproof.passes.boxes import EVERY, Columns
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _ROWS_PER_CONE = 128  # fewer do not repay the building of the blocks
 _BLOCK_ENTRIES = 1 << 23  # the largest dense block
@@ -84,7 +88,7 @@ def cones(
     if not len(neurons):
         return
     if location is None:
-        yield Cone.whole(network, top), np.arange(len(neurons))
+        yield live_channels(network, top, len(neurons), live), np.arange(len(neurons))
         return
     order = np.argsort(location[neurons], kind="stable")
     edges = np.append(np.flatnonzero(np.diff(location[neurons[order]])) + 1, len(order))
@@ -94,10 +98,48 @@ def cones(
         group = order[start:stop]
         cone = _cone(network, top, np.unique(neurons[group]), live)
         if cone is None:
-            yield Cone.whole(network, top), order[start:]
+            yield live_channels(network, top, len(order) - start, live), order[start:]
             return
         yield cone, group
         start = stop
+
+
+def live_channels(network: Network, top: int, rows: int, live: Sequence[Array]) -> Cone:
+    """The whole cone, less the channels that are zero throughout, if `rows` repay the cutting."""
+    cone = Cone.whole(network, top)
+    if rows < _ROWS_PER_CONE:
+        return cone
+    links = [(source, index + 1, op) for index, terms in cone.terms.items() for source, op in terms]
+    planes: dict[int, set[int]] = {value: set() for value in range(1, top + 1)}
+    for source, target, op in links:
+        if isinstance(op, Conv) and op.groups == 1:
+            planes.get(source, set()).add(op.shape[1] // op.input_shape[0])
+            planes.get(target, set()).add(op.shape[0] // len(op.weights))
+        elif not isinstance(op, Dense):
+            planes.pop(source, None)
+            planes.pop(target, None)
+    masks = {value: np.ones(size, bool) for value, size in cone.sizes.items()}
+    for value, found in planes.items():
+        if len(found) == 1 and live[value - 1].any():
+            (plane,) = found
+            masks[value] = live[value - 1].reshape(-1, plane).any(1).repeat(plane)
+    terms: dict[int, Sequence[Term]] = {
+        index: [Term(source, _cut(op, masks[index + 1], masks[source])) for source, op in terms]
+        for index, terms in cone.terms.items()
+    }
+    kept = {value: EVERY if mask.all() else np.flatnonzero(mask) for value, mask in masks.items()}
+    return Cone(top, kept, terms, {value: int(mask.sum()) for value, mask in masks.items()})
+
+
+def _cut(operator: Operator, outputs: Array, inputs: Array) -> Operator:
+    if outputs.all() and inputs.all():
+        return operator
+    if not isinstance(operator, Conv):
+        return Dense(operator.weights[np.ix_(outputs, inputs)])
+    channels, height, width = operator.input_shape
+    written, read = outputs.reshape(len(operator.weights), -1), inputs.reshape(channels, -1)
+    weights = operator.weights[np.ix_(written[:, 0], read[:, 0])]
+    return replace(operator, weights=weights, input_shape=(weights.shape[1], height, width))
 
 
 def _cone(network: Network, top: int, neurons: Array, live: Sequence[Array]) -> Cone | None:
@@ -118,16 +160,23 @@ def _cone(network: Network, top: int, neurons: Array, live: Sequence[Array]) -> 
             read[source][matrix.indices] = True
     kept[0] = np.flatnonzero(read[0])
 
-    def block(source: int, matrix: Sparse) -> Operator:
-        part = matrix.weights[:, kept[source]]
-        size = part.shape[0] * part.shape[1]
-        return Dense(part.toarray()) if size <= min(30 * part.nnz, _BLOCK_ENTRIES) else Sparse(part)
-
     blocks: dict[int, Sequence[Term]] = {
-        index: [Term(source, block(source, Sparse(matrix))) for source, matrix in matrices]
+        index: [Term(source, _block(matrix, kept[source])) for source, matrix in matrices]
         for index, matrices in rows.items()
     }
     return Cone(top, dict(kept), blocks, {value: len(k) for value, k in kept.items()})
+
+
+def _block(matrix: csr_array, columns: Array) -> Operator:
+    """Some columns of a matrix, dense unless few entries are stored."""
+    place = np.full(matrix.shape[1], -1)  # the other columns land in a spare last one
+    place[columns] = np.arange(len(columns))
+    rows, at = matrix.shape[0], place[matrix.indices]
+    if rows * len(columns) > min(30 * np.count_nonzero(at >= 0), _BLOCK_ENTRIES):
+        return Sparse(matrix[:, columns])
+    block = np.zeros((rows, len(columns) + 1))
+    block[np.arange(rows).repeat(np.diff(matrix.indptr)), at] = matrix.data
+    return Dense(block[:, :-1].copy())
 
 
 def _locations_of(network: Network) -> list[Array | None]:

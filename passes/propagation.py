@@ -15,7 +15,7 @@ from reluproof.ir.arrays import Array
 from reluproof.ir.deadline import Deadline
 from reluproof.ir.network import Network
 from reluproof.passes.boxes import Boxes, Columns, weighted_sums
-from reluproof.passes.cones import Cone, cones
+from reluproof.passes.cones import Cone, cones, live_channels
 from reluproof.passes.rounding import LARGEST_VALUE, LEAST_MARGIN, magnitudes, network_allowance
 
 _ENTRIES_PER_STEP = 1 << 15  # keeps a step's arrays in the level-2 cache
@@ -146,12 +146,12 @@ class Propagation:
         # Row 0 bounds z from below and row 1 bounds -z.
         sides = np.stack([enclosure.lower, -enclosure.upper])
         for cone, group in cones(self.network, top, neuron, [layer.live for layer in self.layers]):
-            box, at = owner[group], neuron[group]
+            box, at, lines = owner[group], neuron[group], self._lines_in(cone)
             # The side nearer to zero goes first: if it settles the sign, the other can stay.
             side = (sides[1, box, at] > sides[0, box, at]).astype(int)
             for _ in range(2):
                 sign = 1.0 - 2 * side
-                bound = self._neuron_minimum(cone, box, at, sign)
+                bound = self._neuron_minimum(cone, lines, box, at, sign)
                 bound += sign * enclosure.bias[at] - enclosure.error[box, at]
                 sides[side, box, at] = np.fmax(sides[side, box, at], bound)
                 again = ~(bound >= 0) | (wanted is not None)
@@ -169,13 +169,15 @@ class Propagation:
         size = max(_ENTRIES_PER_STEP // max(cone.width, 1), _LEAST_ROWS_PER_STEP)
         return [slice(start, start + size) for start in range(0, count, size)]
 
-    def _neuron_minimum(self, cone: Cone, owner: Array, neurons: Array, sign: Array) -> Array:
+    def _neuron_minimum(
+        self, cone: Cone, lines: list[Array], owner: Array, neurons: Array, sign: Array
+    ) -> Array:
         minimum = np.empty(len(owner))
         for step in self.steps(cone, len(owner)):
             pending = cone.rows_of(neurons[step])
             for rows in pending.values():
                 rows *= sign[step, None]
-            slopes, constant = self._relax(cone, pending, owner[step])
+            slopes, constant = self._relax(cone, lines, pending, owner[step])
             minimum[step] = constant + self.boxes.minimum(slopes, owner[step], cone.kept[0])
         return _finite(minimum)
 
@@ -186,12 +188,14 @@ class Propagation:
 
         `owner` is sorted. `watch` sees the coefficients that reach each layer's output.
         """
-        cone = Cone.whole(self.network, len(self.layers) - 1)
+        top, live = len(self.layers) - 1, [layer.live for layer in self.layers]
+        cone = live_channels(self.network, top, 0 if watch else len(rows), live)
+        lines = self._lines_in(cone)
         slopes, constant = np.empty((len(rows), self.network.input_size)), np.empty(len(rows))
         for step in self.steps(cone, len(rows)):
             seen = watch and partial(watch, step)
             pending = {len(self.layers): rows[step].astype(float)}
-            slopes[step], constant[step] = self._relax(cone, pending, owner[step], seen)
+            slopes[step], constant[step] = self._relax(cone, lines, pending, owner[step], seen)
         return slopes, constant
 
     def output_minimum(self, rows: Array, owner: Array) -> Array:
@@ -200,9 +204,17 @@ class Propagation:
     def form_minimum(self, slopes: Array, constant: Array, owner: Array) -> Array:
         return _finite(constant + self.boxes.minimum(slopes, owner))
 
+    def _lines_in(self, cone: Cone) -> list[Array]:
+        kept = (cone.kept[value] for value in range(1, len(self.layers) + 1))
+        return [
+            layer.lines if isinstance(neurons, slice) else layer.lines.take(neurons, axis=2)
+            for layer, neurons in zip(self.layers, kept, strict=True)
+        ]
+
     def _relax(
         self,
         cone: Cone,
+        all_lines: list[Array],
         pending: dict[int, Array],
         owner: Array,
         watch: Callable[[int, Array], None] | None = None,
@@ -215,7 +227,7 @@ class Propagation:
         def through(layer: int, kept: Columns, coefficients: Array) -> Array:
             if watch:
                 watch(layer, coefficients)
-            lines = self.layers[layer].lines[:, boxes][:, :, kept]
+            lines = all_lines[layer][:, boxes]
             positive = np.maximum(coefficients, 0)
             coefficients -= positive
             constant[:] += weighted_sums(positive, lines[1], local)

@@ -92,6 +92,14 @@ def residual_convolutional(random):
     return stack.network(stack.dense(joined, 2))
 
 
+def many_channels(random):
+    stack, shape, same = _Stack(random, 32), (4, 3, 3), {"pads": (0, 1, 1, 0)}
+    first = stack.add(stack.conv(0, (2, 4, 4), 4))
+    inner = stack.add(stack.conv(first, shape, 4, **same))
+    joined = stack.add(stack.conv(inner, shape, 4, **same), stack.conv(first, shape, 4, **same))
+    return stack.network(stack.dense(stack.add(stack.dense(joined, 6)), 2), stack.dense(inner, 2))
+
+
 ARCHITECTURES = dense, convolutional, residual
 
 
