@@ -16,6 +16,7 @@ from reluproof.search.relaxation import Relaxation
 _PRODUCTS_PER_STEP = 2e7  # of a wide attack
 _ROUNDINGS, _ROUNDING_SHARE = 8, 0.3
 _SAMPLES_PER_WALK = 32  # with few inputs, drawing points is the better use of time
+_SAMPLED_VALUES = 1 << 21  # a wide elementwise layer has few products, but is not cheap
 
 
 @dataclass(eq=False)
@@ -40,6 +41,8 @@ class AttackPlans:
         if not sample:
             members = problem.members[np.resize(relaxation.hardest(count), count)]
             return self._walk(self._random_points(count), members, 30, 0.6)
+        neurons = sum(layer.size for layer in problem.network.layers)
+        count = min(count, max(_SAMPLED_VALUES // (_SAMPLES_PER_WALK * neurons), 8))
         points = self._random_points(count * _SAMPLES_PER_WALK)
         excess = worst_rows(
             Attack(problem.network, problem.boxes, self.deadline).outputs(points), members
