@@ -10,6 +10,7 @@ import argparse
 import csv
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -170,6 +171,12 @@ def storage(data: Path, scratch: Path) -> Outcome:
     return own / total < 0.05, f"at most {own:.2f} s of {total:.1f} s of CPU: {own / total:.1%}"
 
 
+def peak_bytes(pid: int) -> int:
+    """Linux's high-water mark, as sampling would miss a short peak. Zero once it has exited."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) << 10 if found else 0
+
+
 def size(data: Path, scratch: Path) -> Outcome:
     """Time per sample and peak memory beyond the data, at 10,000 and at 100,000 samples."""
     measures = []
@@ -179,9 +186,9 @@ def size(data: Path, scratch: Path) -> Outcome:
         process = start(*arguments, "--out", scratch / str(count))
         parent, peaks = psutil.Process(process.pid), {}
         while process.poll() is None:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 for each in (parent, *parent.children()):
-                    peaks[each.pid] = max(peaks.get(each.pid, 0), each.memory_info().rss)
+                    peaks[each.pid] = max(peaks.get(each.pid, 0), peak_bytes(each.pid))
             time.sleep(0.1)
         seconds, own = time.perf_counter() - started, peaks.pop(process.pid) - count * 28 * 28
         assert len(verdicts(scratch / str(count))) == count

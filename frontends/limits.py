@@ -6,7 +6,8 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -54,28 +55,36 @@ def check_nesting(brackets: bytes, opening: bytes, closing: bytes, what: object)
         raise InputError(f"{what}: brackets nest deeper than the limit of {MAX_NESTING} levels")
 
 
-def read_bytes(path: FilePath, limit: int = MAX_FILE_BYTES) -> bytes:
-    """A file's content, decompressed if its name ends in .gz."""
+@contextmanager
+def opened(path: FilePath, limit: int = MAX_FILE_BYTES) -> Iterator[IO[bytes]]:
+    """A seekable stream of a file's content, decompressed if its name ends in .gz."""
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             check_bytes(size, f"{path}: the file", limit)
             if Path(path).suffix.lower() == ".gz":
                 limit = min(limit, MAX_DECOMPRESSED_BYTES)
-                return _read_stream(gzip.open(file), f"{path}: the decompressed file", limit)
-            return file.read() if size else _read_stream(file, f"{path}: the file", limit)
+                yield _buffered(gzip.open(file), f"{path}: the decompressed file", limit)
+            else:
+                yield file if size else _buffered(file, f"{path}: the file", limit)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: the gzip file is damaged or cut short ({error})") from None
     except OSError as error:
         raise InputError(f"{path}: cannot read the file ({error.strerror})") from None
 
 
-def _read_stream(stream: IO[bytes] | gzip.GzipFile, what: str, limit: int) -> bytes:
+def _buffered(stream: IO[bytes] | gzip.GzipFile, what: str, limit: int) -> IO[bytes]:
     content = io.BytesIO()
     while piece := stream.read(1 << 18):
         check_bytes(content.tell() + len(piece), what, limit)
         content.write(piece)
-    return content.getvalue()
+    content.seek(0)
+    return content
+
+
+def read_bytes(path: FilePath, limit: int = MAX_FILE_BYTES) -> bytes:
+    with opened(path, limit) as stream:
+        return stream.read()
 
 
 def read_text(path: FilePath, limit: int = MAX_TEXT_BYTES) -> str:
@@ -103,11 +112,16 @@ def parse_json(text: str, path: FilePath) -> Any:
 
 def read_arrays(path: FilePath) -> dict[str, Array]:
     """The arrays of a .npz file by name, or the one of a .npy file as "arr_0"."""
+    with opened(path) as stream:
+        return _read_arrays(stream, path)
+
+
+def _read_arrays(stream: IO[bytes], path: FilePath) -> dict[str, Array]:
     import zipfile
 
-    stream = io.BytesIO(read_bytes(path))
     try:
-        if stream.getvalue().startswith(np.lib.format.MAGIC_PREFIX):
+        if stream.read(8).startswith(np.lib.format.MAGIC_PREFIX):
+            stream.seek(0)
             return {"arr_0": _read_array(stream, str(path))}
         with zipfile.ZipFile(stream) as archive:
             members = [m for m in archive.infolist() if m.filename.endswith(".npy")]

@@ -5,10 +5,11 @@ import math
 import re
 import struct
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from reluproof.frontends.limits import check_bytes, read_arrays, read_bytes
+from reluproof.frontends.limits import check_bytes, opened, read_arrays
 from reluproof.ir.arrays import Array
 from reluproof.ir.errors import InputError
 
@@ -22,13 +23,13 @@ _MATLAB_CONTAINERS = ("cell", "struct", "object", "sparse", "function", "opaque"
 def read_named_arrays(path: Path, suffix: str) -> dict[str, Array]:
     if suffix in (".npy", ".npz"):
         return read_arrays(path)
-    return _read_matlab(path) if suffix == ".mat" else {"arr_0": _read_idx(path)}
+    with opened(path) as file:
+        return _read_matlab(file, path) if suffix == ".mat" else {"arr_0": _read_idx(file, path)}
 
 
-def _read_matlab(path: Path) -> dict[str, Array]:
+def _read_matlab(stream: IO[bytes], path: Path) -> dict[str, Array]:
     from scipy.io import loadmat, whosmat
 
-    stream = io.BytesIO(read_bytes(path))
     try:
         # Containers are left unread, since they do not declare their size.
         plain = [entry for entry in whosmat(stream) if entry[2] not in _MATLAB_CONTAINERS]
@@ -45,21 +46,22 @@ def _read_matlab(path: Path) -> dict[str, Array]:
     return {name: arrays[name] for name, _, _ in plain}
 
 
-def _read_idx(path: Path) -> Array:
-    content = read_bytes(path)
-    if len(content) < 4 or content[:2] != b"\0\0" or content[2] not in _IDX_TYPES:
+def _read_idx(stream: IO[bytes], path: Path) -> Array:
+    head = stream.read(4 + 4 * 8)
+    if len(head) < 4 or head[:2] != b"\0\0" or head[2] not in _IDX_TYPES:
         raise InputError(
             f"{path}: not a known kind of data; use .npz, .npy, .csv, .mat, IDX, an image or a "
             "folder of images"
         )
-    dtype, axes = np.dtype(_IDX_TYPES[content[2]]), content[3]
-    start = 4 + 4 * axes
-    shape = struct.unpack(f">{axes}I", content[4:start]) if len(content) >= start else ()
-    if not 0 < len(shape) <= 8 or not 0 < len(content) - start == math.prod(shape) * dtype.itemsize:
+    dtype, axes = np.dtype(_IDX_TYPES[head[2]]), head[3]
+    start, end = 4 + 4 * axes, stream.seek(0, io.SEEK_END)
+    shape = struct.unpack(f">{axes}I", head[4:start]) if len(head) >= start else ()
+    if not shape or not 0 < end - start == math.prod(shape) * dtype.itemsize:
         raise InputError(f"{path}: the IDX file is damaged or cut short")
-    return (
-        np.frombuffer(content, dtype, offset=start).reshape(shape).astype(dtype.newbyteorder("="))
-    )
+    array = np.empty(shape, dtype)
+    stream.seek(start)
+    stream.readinto(array)  # type: ignore[attr-defined]
+    return array.astype(dtype.newbyteorder("="), copy=False)
 
 
 def idx_labels_beside(path: Path) -> Path | None:
