@@ -64,7 +64,8 @@ def opened(path: FilePath, limit: int = MAX_FILE_BYTES) -> Iterator[IO[bytes]]:
             check_bytes(size, f"{path}: the file", limit)
             if Path(path).suffix.lower() == ".gz":
                 limit = min(limit, MAX_DECOMPRESSED_BYTES)
-                yield _buffered(gzip.open(file), f"{path}: the decompressed file", limit)
+                with gzip.open(file) as unpacked:
+                    yield _buffered(unpacked, f"{path}: the decompressed file", limit)
             else:
                 yield file if size else _buffered(file, f"{path}: the file", limit)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
