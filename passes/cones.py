@@ -107,9 +107,10 @@ def cones(
 def live_channels(network: Network, top: int, rows: int, live: Sequence[Array]) -> Cone:
     """The whole cone, less the channels that are zero throughout, if `rows` repay the cutting."""
     cone = Cone.whole(network, top)
-    if rows < _ROWS_PER_CONE:
-        return cone
     links = [(source, index + 1, op) for index, terms in cone.terms.items() for source, op in terms]
+    if rows < _ROWS_PER_CONE or not any(isinstance(op, Conv) for _, _, op in links):
+        return cone
+    # For each value that can be cut, the sizes of a channel as the convolutions on it see them.
     planes: dict[int, set[int]] = {value: set() for value in range(1, top + 1)}
     for source, target, op in links:
         if isinstance(op, Conv) and op.groups == 1:
@@ -169,14 +170,9 @@ def _cone(network: Network, top: int, neurons: Array, live: Sequence[Array]) -> 
 
 def _block(matrix: csr_array, columns: Array) -> Operator:
     """Some columns of a matrix, dense unless few entries are stored."""
-    place = np.full(matrix.shape[1], -1)  # the other columns land in a spare last one
-    place[columns] = np.arange(len(columns))
-    rows, at = matrix.shape[0], place[matrix.indices]
-    if rows * len(columns) > min(30 * np.count_nonzero(at >= 0), _BLOCK_ENTRIES):
-        return Sparse(matrix[:, columns])
-    block = np.zeros((rows, len(columns) + 1))
-    block[np.arange(rows).repeat(np.diff(matrix.indptr)), at] = matrix.data
-    return Dense(block[:, :-1].copy())
+    part = matrix[:, columns]
+    size = part.shape[0] * part.shape[1]
+    return Dense(part.toarray()) if size <= min(30 * part.nnz, _BLOCK_ENTRIES) else Sparse(part)
 
 
 def _locations_of(network: Network) -> list[Array | None]:

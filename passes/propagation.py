@@ -188,8 +188,11 @@ class Propagation:
 
         `owner` is sorted. `watch` sees the coefficients that reach each layer's output.
         """
-        top, live = len(self.layers) - 1, [layer.live for layer in self.layers]
-        cone = live_channels(self.network, top, 0 if watch else len(rows), live)
+        top = len(self.layers) - 1
+        if watch:  # it expects every neuron
+            cone = Cone.whole(self.network, top)
+        else:
+            cone = live_channels(self.network, top, len(rows), [e.live for e in self.layers[:top]])
         lines = self._lines_in(cone)
         slopes, constant = np.empty((len(rows), self.network.input_size)), np.empty(len(rows))
         for step in self.steps(cone, len(rows)):

@@ -17,6 +17,7 @@ _INPUT_NAMES = {"x", "xs", "input", "inputs", "image", "images", "data", "featur
 _LABEL_NAMES = {"y", "ys", "label", "labels", "target", "targets"}
 _SPLIT = re.compile("training|train|testing|test|validation|valid|val")
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_MOST_IDX_AXES = 8
 _MATLAB_CONTAINERS = ("cell", "struct", "object", "sparse", "function", "opaque", "unknown")
 
 
@@ -47,7 +48,7 @@ def _read_matlab(stream: IO[bytes], path: Path) -> dict[str, Array]:
 
 
 def _read_idx(stream: IO[bytes], path: Path) -> Array:
-    head = stream.read(4 + 4 * 8)
+    head = stream.read(4 + 4 * _MOST_IDX_AXES)
     if len(head) < 4 or head[:2] != b"\0\0" or head[2] not in _IDX_TYPES:
         raise InputError(
             f"{path}: not a known kind of data; use .npz, .npy, .csv, .mat, IDX, an image or a "
@@ -56,12 +57,12 @@ def _read_idx(stream: IO[bytes], path: Path) -> Array:
     dtype, axes = np.dtype(_IDX_TYPES[head[2]]), head[3]
     start, end = 4 + 4 * axes, stream.seek(0, io.SEEK_END)
     shape = struct.unpack(f">{axes}I", head[4:start]) if len(head) >= start else ()
-    if not shape or not 0 < end - start == math.prod(shape) * dtype.itemsize:
-        raise InputError(f"{path}: the IDX file is damaged or cut short")
-    array = np.empty(shape, dtype)
-    stream.seek(start)
-    stream.readinto(array)  # type: ignore[attr-defined]
-    return array.astype(dtype.newbyteorder("="), copy=False)
+    if shape and 0 < end - start == math.prod(shape) * dtype.itemsize:
+        array = np.empty(shape, dtype)
+        stream.seek(start)
+        if stream.readinto(array) == array.nbytes:  # type: ignore[attr-defined]
+            return array.astype(dtype.newbyteorder("="), copy=False)
+    raise InputError(f"{path}: the IDX file is damaged or cut short")
 
 
 def idx_labels_beside(path: Path) -> Path | None:
